@@ -1,0 +1,132 @@
+"""Train support vector machines as quadratic programmes, and prove the answer right."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from svmqp.backends import Backend, solve
+from svmqp.errors import (
+    BackendError,
+    IndefiniteKernelError,
+    InputError,
+    NotSeparableError,
+    SVMQPError,
+    TooLargeError,
+    UncertifiedWarning,
+)
+from svmqp.fitting import HullCertificate, fit, fit_problem
+from svmqp.formulations import (
+    HardMarginPrimal,
+    KernelDual,
+    NuDual,
+    NuRegressionDual,
+    OneClassDual,
+    RegressionDual,
+    SoftMarginPrimal,
+)
+from svmqp.kernels import RBF, Linear, Polynomial, Sigmoid, check_mercer
+from svmqp.kkt import Result, check_kkt
+from svmqp.qp import QP, Solution, Status
+
+if TYPE_CHECKING:
+    from svmqp import datasets, hinge, plots
+    from svmqp.auditing import audit, check_qp, verify_duality
+    from svmqp.comparison import compare
+    from svmqp.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+    from svmqp.explanation import explain
+    from svmqp.files import load, load_libsvm, read_data, save, save_libsvm
+    from svmqp.path import regularization_path
+    from svmqp.proof import prove
+    from svmqp.reporting import write_report
+
+__version__ = "0.1.0"
+
+# Each of these loads on first use, with the libraries that it needs.
+_LAZY = {
+    "compare": "comparison",
+    "audit": "auditing",
+    "verify_duality": "auditing",
+    "check_qp": "auditing",
+    "prove": "proof",
+    "explain": "explanation",
+    "regularization_path": "path",
+    "write_report": "reporting",
+    "SVC": "estimators",
+    "NuSVC": "estimators",
+    "SVR": "estimators",
+    "NuSVR": "estimators",
+    "OneClassSVM": "estimators",
+    "save": "files",
+    "load": "files",
+    "save_libsvm": "files",
+    "load_libsvm": "files",
+    "read_data": "files",
+    "datasets": "datasets",
+    "hinge": "hinge",
+    "plots": "plots",
+}
+
+__all__ = [
+    "Backend",
+    "BackendError",
+    "HardMarginPrimal",
+    "HullCertificate",
+    "IndefiniteKernelError",
+    "InputError",
+    "KernelDual",
+    "Linear",
+    "NotSeparableError",
+    "NuDual",
+    "NuRegressionDual",
+    "NuSVC",
+    "NuSVR",
+    "OneClassDual",
+    "OneClassSVM",
+    "Polynomial",
+    "QP",
+    "RBF",
+    "RegressionDual",
+    "Result",
+    "SVC",
+    "SVMQPError",
+    "SVR",
+    "Sigmoid",
+    "SoftMarginPrimal",
+    "Solution",
+    "Status",
+    "TooLargeError",
+    "UncertifiedWarning",
+    "audit",
+    "check_kkt",
+    "check_mercer",
+    "check_qp",
+    "compare",
+    "datasets",
+    "explain",
+    "fit",
+    "fit_problem",
+    "hinge",
+    "load",
+    "load_libsvm",
+    "plots",
+    "prove",
+    "read_data",
+    "regularization_path",
+    "save",
+    "save_libsvm",
+    "solve",
+    "verify_duality",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'svmqp' has no attribute {name!r}")
+    module = importlib.import_module(f"svmqp.{_LAZY[name]}")
+    return module if name == _LAZY[name] else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,0 +1,167 @@
+"""Mehrotra's predictor-corrector method, for Gx + s = h, s ≥ 0."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmqp.backends.newton import NewtonSystem, newton_system
+from svmqp.backends.request import Request
+from svmqp.qp import QP, Solution, Status
+from svmqp.runtime.arrays import EPS, TINY, Array
+from svmqp.runtime.clock import report_progress
+from svmqp.runtime.linalg import dot
+
+DENSE_SPEED = 2e11  # operations a second that a Cholesky factorisation may hope for
+_NEARLY_SOLVED = 1e-5
+_PATIENCE_NEAR, _PATIENCE_FAR = 4, 25
+_RAY_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Iterate:
+    x: Array
+    s: Array
+    z: Array
+    y: Array
+
+    def moved(self, step: Iterate, length: float) -> Iterate:
+        return Iterate(
+            self.x + length * step.x,
+            self.s + length * step.s,
+            self.z + length * step.z,
+            self.y + length * step.y,
+        )
+
+
+class Residuals:
+    """How far an iterate is from each optimality condition."""
+
+    def __init__(self, qp: QP, system: NewtonSystem, h: Array, point: Iterate) -> None:
+        Px, Gx, Ax = system.hessian_dot(point.x), qp._G_dot(point.x), qp._equalities.dot(point.x)
+        Gz, Ay = qp._G_transposed_dot(point.z), qp._equalities.transposed_dot(point.y)
+        self.stationarity, self.inequality, self.equality = Px + qp.q + Gz + Ay, Gx + point.s - h, Ax - qp.b
+        self.complementarity = dot(point.s, point.z)
+        self.objective = dot(point.x, 0.5 * Px + qp.q)
+        self.lower_bound = self.objective + dot(point.z, Gx - h) + dot(point.y, self.equality)
+        self.infeasibility = max(
+            _size(self.stationarity) / (_size(Px, qp.q, Gz, Ay) + TINY),
+            _size(self.inequality, self.equality) / (_size(Gx, h, Ax, qp.b) + TINY),
+        )
+        # Diverging iterates tend to Farkas's certificates.
+        self.verdict: Status | None = None
+        if self.infeasibility > _RAY_TOLERANCE:
+            ascent, descent = -dot(h, point.z) - dot(qp.b, point.y), -dot(qp.q, point.x)
+            if ascent > 0 and _size(Gz + Ay) * (1 + _size(point.x)) < _RAY_TOLERANCE * ascent:
+                self.verdict = Status.INFEASIBLE
+            elif (
+                descent > 0 and _size(Px, Ax, np.maximum(Gx, 0)) * _size(qp.q) < _RAY_TOLERANCE**1.5 * descent
+            ):
+                self.verdict = Status.UNBOUNDED
+
+    def error(self, floor: float) -> float:
+        """The worst relative residual; `floor` stands in for an optimal value of zero."""
+        scale = max(abs(self.objective), abs(self.lower_bound), floor)
+        gap = max(self.complementarity, abs(self.objective - self.lower_bound))
+        return max(gap / scale, self.infeasibility)
+
+
+def solve(qp: QP, request: Request) -> Solution:
+    most_iterations = request.counts("ipm", max_iter=200)["max_iter"]
+    system = newton_system(qp)
+    if not request.has_time_for(system.order**3 / 3, DENSE_SPEED):
+        return Solution.without_point(qp.size, Status.TIME_LIMIT)
+    with np.errstate(all="ignore"):
+        try:
+            return _iterate(qp, system, request, most_iterations)
+        except ArithmeticError as error:
+            return Solution.without_point(qp.size, Status.FAILED, str(error))
+
+
+def _iterate(qp: QP, system: NewtonSystem, request: Request, most_iterations: int) -> Solution:
+    h = qp.h
+    point = best = _starting_point(qp, system, h)
+    floor = EPS * dot(point.s, point.z) + TINY
+    target = (min(request.tol, 1e-8) if request.will_refine else request.tol) / 10
+    least_error, least_product, idle, objective = np.inf, np.inf, 0, np.nan
+    history, status = [], Status.ITERATION_LIMIT
+    for iteration in range(most_iterations + 1):
+        residuals = Residuals(qp, system, h, point)
+        if residuals.verdict and not request.will_refine:
+            return Solution.without_point(qp.size, residuals.verdict, iterations=iteration)
+        error, is_near = residuals.error(floor), least_error < _NEARLY_SOLVED
+        if not np.isfinite(error + residuals.objective):
+            status = Status.STALLED
+            break
+        report_progress("ipm: iteration {}, error {:.1e}", iteration, error)
+        history.append((residuals.objective, residuals.lower_bound))
+        is_closing = not is_near and floor < residuals.complementarity < least_product / 2
+        idle = 0 if error < 0.9 * least_error or is_closing else idle + 1
+        if error < least_error or is_closing:
+            best, objective, least_error = point, residuals.objective, error
+            least_product = min(least_product, residuals.complementarity)
+        if error <= target or idle >= (_PATIENCE_NEAR if is_near else _PATIENCE_FAR) or residuals.verdict:
+            status = Status.STALLED
+            break
+        if request.deadline.expired:
+            status = Status.TIME_LIMIT
+            break
+        try:
+            point = _step(qp, system, point, residuals) if iteration < most_iterations else point
+        except ArithmeticError:
+            status = Status.STALLED
+            break
+    if least_error <= max(request.tol, target):
+        status = Status.OPTIMAL
+    elif status == Status.STALLED and least_error < _NEARLY_SOLVED:
+        status = Status.INACCURATE
+    return Solution(
+        best.x, best.z, best.y, objective, status, iteration, history=np.array(history).reshape(-1, 2)
+    )
+
+
+def _starting_point(qp: QP, system: NewtonSystem, h: Array) -> Iterate:
+    """Least squares on the constraints, then Mehrotra's shift into the interior."""
+    x, y = system.factorise(np.ones(len(h)))(qp._G_transposed_dot(h) - qp.q, qp.b)
+    if not len(h):
+        return Iterate(x, h, h, y)
+    s = h - qp._G_dot(x)
+    s, z = s + max(-1.5 * s.min(), 0), max(1.5 * s.max(), 0) - s
+    if not (product := dot(s, z)) > 0:
+        s, z = s + max(_size(s), 1.0), z + max(_size(z), 1.0)
+        product = dot(s, z)
+    return Iterate(x, s + product / (2 * z.sum()), z + product / (2 * s.sum()), y)
+
+
+def _step(qp: QP, system: NewtonSystem, point: Iterate, residuals: Residuals) -> Iterate:
+    s, z = point.s, point.z
+    weights = z / s
+    solve_system = system.factorise(weights)
+    weighted_excess = weights * residuals.inequality
+
+    def direction(pull: Array) -> Iterate:
+        """The Newton step with Δz + W·Δs = pull."""
+        x, y = solve_system(
+            -residuals.stationarity - qp._G_transposed_dot(weighted_excess + pull), -residuals.equality
+        )
+        s_step = -residuals.inequality - qp._G_dot(x)
+        return Iterate(x, s_step, pull - weights * s_step, y)
+
+    def longest(step: Iterate) -> float:
+        return 1 / max(-(step.s / s).min(), -(step.z / z).min(), 1e-30)
+
+    predictor = direction(-z)
+    if not len(s):
+        return point.moved(predictor, 1.0)
+    length = min(longest(predictor), 1.0)
+    shrinkage = dot(s + length * predictor.s, z + length * predictor.z) / residuals.complementarity
+    centre = min(shrinkage, 1.0) ** 3 * residuals.complementarity / len(s)
+    # After a short predictor step the second-order term misleads, and can make the method cycle.
+    second_order = predictor.s * predictor.z * min(1.0, 4 * length)
+    corrector = direction((centre - second_order) / s - z)
+    return point.moved(corrector, min(1.0, 0.99 * longest(corrector)))
+
+
+def _size(*vectors: Array) -> float:
+    return max((float(np.abs(vector).max()) for vector in vectors if len(vector)), default=0.0)

@@ -1,0 +1,238 @@
+"""The linear system of an interior-point step, factorised according to the QP's structure.
+
+Given a positive weight for each inequality, the diagonal of W, each system solves
+
+    (P + GᵀWG) x + Aᵀy = r,    Ax = s.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import lapack
+
+from svmqp.qp import QP, GramHessian
+from svmqp.runtime import memory
+from svmqp.runtime.arrays import Array, Matrix, dense
+from svmqp.runtime.linalg import RidgeCholesky, weighted_gram
+
+Solve = Callable[[Array, Array], tuple[Array, Array]]
+
+_SMALL = 1500  # up to this order, a dense factorisation beats a sparse one
+_REGULARISATION = 1e-12
+
+
+class NewtonSystem:
+    """`order` is the side of the dense matrix that each step factorises."""
+
+    order = 0
+
+    def __init__(self, qp: QP) -> None:
+        self._qp = qp
+
+    def hessian_dot(self, x: Array) -> Array:
+        return self._qp._hessian.dot(x)
+
+    def factorise(self, weights: Array) -> Solve:
+        """Raises `ArithmeticError` if the matrix is numerically useless."""
+        raise NotImplementedError
+
+    def _split(self, weights: Array) -> tuple[Array, Array]:
+        """The weights of the general rows, and what the bounds add to the diagonal."""
+        qp = self._qp
+        general, lower = qp._ends
+        diagonal = np.zeros(qp.size)
+        diagonal[qp._has_lb] = weights[general:lower]
+        diagonal[qp._has_ub] += weights[lower:]
+        return weights[:general], diagonal
+
+
+class TallSystem(NewtonSystem):
+    """Diagonal P and G = [M | −I]: the slacks drop out, and MᵀWM remains, at O(rows · columns²)."""
+
+    def __init__(self, qp: QP, curvature: Array) -> None:
+        super().__init__(qp)
+        self._curvature, self.order = curvature, qp._inequalities.width
+        self._matrix = _dense_if_cheap(qp._inequalities.matrix)
+
+    def factorise(self, weights: Array) -> Solve:
+        row_weights, diagonal = self._split(weights)
+        diagonal += self._curvature
+        matrix, width = self._matrix, self.order
+        has_slacks = self._qp._inequalities.slacks > 0
+        if has_slacks:
+            pivots = row_weights + diagonal[width:]
+            shares = row_weights / pivots
+            row_weights = shares * diagonal[width:]
+        factor = RidgeCholesky(weighted_gram(matrix, row_weights), diagonal[:width])
+
+        def solve(r: Array, s: Array) -> tuple[Array, Array]:
+            if not has_slacks:
+                return factor.solve(r), s
+            head = factor.solve(r[:width] + matrix.T @ (shares * r[width:]))
+            return np.concatenate([head, r[width:] / pivots + shares * (matrix @ head)]), s
+
+        return solve
+
+
+class WideSystem(NewtonSystem):
+    """Diagonal P, bounds, and few equalities: x drops out, and A·diag⁻¹·Aᵀ remains."""
+
+    def __init__(self, qp: QP, curvature: Array) -> None:
+        super().__init__(qp)
+        self._curvature, self.order = curvature, len(qp.b)
+        self._columns = _dense_if_cheap(qp._equalities.matrix.T)
+
+    def factorise(self, weights: Array) -> Solve:
+        rows = self._qp._equalities
+        inverse = 1 / (self._curvature + self._split(weights)[1])
+        from_slacks = np.zeros(len(rows))
+        from_slacks[: rows.slacks] = inverse[rows.width :]
+        factor = RidgeCholesky(weighted_gram(self._columns, inverse[: rows.width]), from_slacks)
+
+        def solve(r: Array, s: Array) -> tuple[Array, Array]:
+            y = factor.solve(rows.dot(inverse * r) - s)
+            return inverse * (r - rows.transposed_dot(y)), y
+
+        return solve
+
+
+class _DenseHessianSystem(NewtonSystem):
+    def __init__(self, qp: QP) -> None:
+        super().__init__(qp)
+        self.order = qp.size
+        self._A = (
+            qp._equalities.explicit().toarray() if qp._equalities.slacks else dense(qp._equalities.matrix)
+        )
+        self._P: Array | None = None
+
+    @property
+    def P(self) -> Array:
+        if self._P is None:  # late, so that a refusal for time or memory comes first
+            self._P = dense(self._qp._hessian.explicit())
+        return self._P
+
+    def hessian_dot(self, x: Array) -> Array:
+        return self.P @ x
+
+
+class BoxSystem(_DenseHessianSystem):
+    """Dense P, and a bound on every variable: Cholesky, then a small Schur complement for A."""
+
+    def factorise(self, weights: Array) -> Solve:
+        A = self._A
+        factor = RidgeCholesky(self.P, self._split(weights)[1])
+        if not len(A):
+            return lambda r, s: (factor.solve(r), s)
+        columns = factor.solve(A.T)
+        schur = RidgeCholesky(A @ columns)
+
+        def solve(r: Array, s: Array) -> tuple[Array, Array]:
+            x = factor.solve(r)
+            y = schur.solve(A @ x - s)
+            return x - columns @ y, y
+
+        return solve
+
+
+class DenseSystem(_DenseHessianSystem):
+    """Anything small: LU of the whole saddle-point matrix."""
+
+    def factorise(self, weights: Array) -> Solve:
+        row_weights, diagonal = self._split(weights)
+        rows, count = self._qp._inequalities, len(self._A)
+        G = rows.explicit() if rows.slacks else rows.matrix
+        H = self.P + weighted_gram(G, row_weights) + np.diag(diagonal)
+        matrix = np.block([[H, self._A.T], [self._A, np.zeros((count, count))]])
+        ridge = _ridge(self.P.diagonal(), H.diagonal(), count)
+        factors, pivots, failed = lapack.dgetrf(matrix + np.diag(ridge))
+        if failed:
+            raise ArithmeticError("the Newton system is singular")
+        return _with_refinement(matrix, lambda right: lapack.dgetrs(factors, pivots, right)[0], self._qp)
+
+
+class SparseSystem(NewtonSystem):
+    """Anything large and sparse: sparse LU, with the rows of G kept as unknowns to avoid fill."""
+
+    def __init__(self, qp: QP) -> None:
+        super().__init__(qp)
+        self._P = sp.csc_array(qp._hessian.explicit())
+        rows = sp.vstack([qp._equalities.explicit(), qp._inequalities.explicit()])
+        self._fixed_part = sp.block_array([[self._P, rows.T], [rows, None]], format="csc")
+
+    def factorise(self, weights: Array) -> Solve:
+        from scipy.sparse.linalg import splu
+
+        row_weights, diagonal = self._split(weights)
+        count = len(self._qp.b)
+        matrix = self._fixed_part + sp.diags_array(
+            np.concatenate([diagonal, np.zeros(count), -1 / row_weights])
+        )
+        ridge = np.pad(_ridge(self._P.diagonal(), diagonal, count), (0, len(row_weights)))
+        try:
+            factors = splu(
+                sp.csc_array(matrix + sp.diags_array(ridge)), "MMD_AT_PLUS_A", diag_pivot_thresh=1e-8
+            )
+        except RuntimeError as error:
+            raise ArithmeticError("the Newton system is singular") from error
+        return _with_refinement(matrix, factors.solve, self._qp)
+
+
+def newton_system(qp: QP) -> NewtonSystem:
+    system = _by_structure(qp)
+    if isinstance(qp._hessian, GramHessian):
+        memory.require_for_kernel(16.0 * qp.size**2, f"a dense Newton system of order {qp.size:,}")
+    copies = 6 if isinstance(system, DenseSystem) else 3
+    vectors = 200.0 * (qp.size + len(qp._limits))
+    memory.require(
+        8.0 * copies * system.order**2 + vectors, f"a dense Newton system of order {system.order:,}"
+    )
+    return system
+
+
+def _by_structure(qp: QP) -> NewtonSystem:
+    curvature, rows = qp._hessian.as_diagonal, qp._inequalities
+    is_bounded = np.isfinite(qp.lb) | np.isfinite(qp.ub)
+    if curvature is not None:
+        is_held = is_bounded | (curvature > 0)
+        if rows.slacks == len(rows) > 0 and not len(qp.b) and is_held[rows.width :].all():
+            return TallSystem(qp, curvature)
+        if len(rows) and not rows.slacks and not len(qp.b) and (qp.size <= _SMALL or len(rows) > 2 * qp.size):
+            return TallSystem(qp, curvature)
+        if not len(rows) and is_held.all() and (qp._equalities.slacks or 0 < len(qp.b) <= _SMALL):
+            return WideSystem(qp, curvature)
+    is_sparse = not isinstance(qp._hessian, GramHessian) and (
+        curvature is not None or sp.issparse(qp._hessian.matrix)
+    )
+    if is_sparse and qp.size + len(qp.b) > _SMALL // 3:
+        return SparseSystem(qp)
+    return BoxSystem(qp) if not len(rows) and is_bounded.all() else DenseSystem(qp)
+
+
+def _dense_if_cheap(matrix: Matrix) -> Matrix:
+    if not sp.issparse(matrix):
+        return matrix
+    return matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= 2**21 else sp.csr_array(matrix)
+
+
+def _ridge(curvature: Array, diagonal: Array, equalities: int) -> Array:
+    """Makes the matrix quasi-definite when P is singular or A has dependent rows."""
+    scale = float(np.abs(curvature).max()) or 1.0
+    primal = np.where(curvature > 0, 0.0, _REGULARISATION * min(scale, 1.0)) + 1e-15 * diagonal
+    return np.concatenate([primal, np.full(equalities, -_REGULARISATION / max(scale, 1.0))])
+
+
+def _with_refinement(matrix: Matrix, inverse: Callable[[Array], Array], qp: QP) -> Solve:
+    """Iterative refinement takes the ridge's bias out again."""
+
+    def solve(r: Array, s: Array) -> tuple[Array, Array]:
+        right = np.zeros(matrix.shape[0])
+        right[: qp.size + len(s)] = np.concatenate([r, s])
+        unknowns = inverse(right)
+        for _ in range(2):
+            unknowns += inverse(right - matrix @ unknowns)
+        return unknowns[: qp.size], unknowns[qp.size : qp.size + len(s)]
+
+    return solve

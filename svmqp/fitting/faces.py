@@ -1,0 +1,256 @@
+"""The linear algebra of the active-set method, on one working set.
+
+A face keeps a basis: variables whose residuals are held at zero. With each feature vector φ extended
+by a weighted indicator of its group, the basis is linearly independent, and RᵀR is its Gram matrix.
+`FeatureFace` gets R from a QR factorisation and carries w as an unknown of its own, so it stays
+accurate where K = XXᵀ has lost half its digits. `KernelFace` needs kernel values only.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack, qr, qr_delete
+
+from svmqp.qp import Box
+from svmqp.runtime.arrays import EPS, TINY, Array, squared_row_norms
+
+
+@dataclass(frozen=True)
+class Direction:
+    """A change of some variables, and the changes of the offsets and of w that go with it."""
+
+    index: Array
+    beta: Array
+    offsets: Array
+    w: Array | None = None
+    curvature: float = 0.0
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A variable's extended feature vector, split into a part in the basis's span and the rest."""
+
+    coordinates: Array
+    squared_distance: float
+    remainder: Array | None = None
+
+
+class Face:
+    residuals: Array  # targets − f
+    w: Array | None = None
+
+    def __init__(self, box: Box, beta: Array, offsets: Array, targets: Array, diagonal: Array) -> None:
+        self.box, self.beta, self.offsets, self.targets = box, beta, offsets, targets
+        self._indicators = box.indicators()
+        positive = np.sort(diagonal[diagonal > 0])
+        self._weight = float(positive[len(positive) // 2]) if len(positive) else 1.0
+        self._lengths = np.sqrt(np.abs(diagonal) + self._weight)
+        self.basis = np.zeros(0, np.intp)
+        self._R = np.zeros((0, 0), order="F")
+
+    def start_basis(self, candidates: Array) -> None:
+        """Take a well-conditioned, independent subset of the candidates."""
+        raise NotImplementedError
+
+    def noise(self) -> Array:
+        """The residual that rounding alone could give each variable."""
+        raise NotImplementedError
+
+    def project(self, variable: int) -> Projection:
+        raise NotImplementedError
+
+    def move(self, direction: Direction, length: float) -> None:
+        self.beta[direction.index] += length * direction.beta
+        self.offsets += length * direction.offsets
+
+    def append(self, variable: int, projection: Projection) -> None:
+        size = len(self.basis)
+        R = np.zeros((size + 1, size + 1), order="F")
+        R[:size, :size], R[:size, size] = self._R, projection.coordinates
+        R[size, size] = math.sqrt(projection.squared_distance)
+        self._R, self.basis = R, np.append(self.basis, variable)
+
+    def remove(self, position: int) -> None:
+        self.basis = np.delete(self.basis, position)
+
+    def newton(self, shortfall: Array) -> Direction:
+        """The step that zeroes the basis's residuals, and adds `shortfall` to the sums."""
+        pull = self._solve(self.residuals[self.basis], transposed=True)
+        offsets, correction = self._balance(pull, shortfall)
+        rotated = pull - correction
+        return Direction(self.basis, self._solve(rotated), offsets, self._change_of_w(rotated, None))
+
+    def entering(self, variable: int, projection: Projection) -> Direction:
+        """Raise one variable by 1, while the basis keeps its residuals and the sums."""
+        pull = -projection.coordinates
+        offsets, correction = self._balance(pull, -self._indicators[variable])
+        beta = self._solve(pull - correction)
+        index, beta = np.append(self.basis, variable), np.append(beta, 1.0)
+        if self._is_dependent(projection, np.abs(beta) * self._lengths[index]):
+            return Direction(index, beta, 0 * offsets)
+        curvature = projection.squared_distance + float(correction @ correction)
+        return Direction(index, beta, offsets, self._change_of_w(-correction, projection), curvature)
+
+    def shifting(self, index: Array, change: Array) -> Direction:
+        """Change some variables, with nothing compensating."""
+        return Direction(index, change, 0 * self.offsets)
+
+    def effect_of(self, index: Array, change: Array) -> float:
+        """A bound on what `shifting` does to any residual."""
+        return float(np.abs(change) @ self._lengths[index] * self._lengths.max())
+
+    def _is_dependent(self, projection: Projection, term_sizes: Array) -> bool:
+        raise NotImplementedError
+
+    def _change_of_w(self, rotated: Array, entering: Projection | None) -> Array | None:
+        return None
+
+    def _balance(self, pull: Array, shortfall: Array) -> tuple[Array, Array]:
+        """The change of offsets that makes R⁻¹(pull − correction) add `shortfall` to the sums."""
+        T = np.column_stack(
+            [self._solve(column, transposed=True) for column in self._indicators[self.basis].T]
+        )
+        right = pull @ T - shortfall
+        offsets = right / (T[:, 0] @ T[:, 0]) if len(right) == 1 else np.linalg.solve(T.T @ T, right)
+        return offsets, T @ offsets
+
+    def _solve(self, right: Array, transposed: bool = False) -> Array:
+        return blas.dtrsv(self._R, right, trans=transposed) if len(right) else right
+
+
+class FeatureFace(Face):
+    def __init__(
+        self, box: Box, beta: Array, offsets: Array, targets: Array, features: Array, w: Array
+    ) -> None:
+        super().__init__(box, beta, offsets, targets, squared_row_norms(features))
+        self._features, self._magnitudes, self.w = features, np.abs(features), w
+        self._Q = np.zeros((features.shape[1] + len(offsets), 0), order="F")
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.residuals = self.targets - self._features @ self.w - self.box.per_variable(self.offsets)
+
+    def _extended(self, index: Array | int) -> Array:
+        return np.concatenate(
+            [self._features[index], math.sqrt(self._weight) * self._indicators[index]], axis=-1
+        )
+
+    def start_basis(self, candidates: Array) -> None:
+        columns = (self._extended(candidates) / self._lengths[candidates, None]).T
+        Q, R, order = qr(columns, mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
+        rank = int((np.abs(R.diagonal()) > 1e-13).sum())
+        self.basis = candidates[order[:rank]]
+        self._Q, self._R = (
+            np.asfortranarray(Q[:, :rank]),
+            np.asfortranarray(R[:rank, :rank] * self._lengths[self.basis]),
+        )
+
+    def noise(self) -> Array:
+        assert self.w is not None
+        sizes = self._magnitudes @ np.abs(self.w) + np.abs(self.targets) + np.abs(self.offsets).max()
+        return 4 * EPS * sizes + TINY
+
+    def project(self, variable: int) -> Projection:
+        remainder, coordinates = self._extended(variable), np.zeros(len(self.basis))
+        for _ in range(2):  # Gram-Schmidt twice is enough
+            part = remainder @ self._Q
+            remainder, coordinates = remainder - self._Q @ part, coordinates + part
+        is_full = len(self.basis) == len(remainder)
+        return Projection(coordinates, 0.0 if is_full else float(remainder @ remainder), remainder)
+
+    def _is_dependent(self, projection: Projection, term_sizes: Array) -> bool:
+        return math.sqrt(projection.squared_distance) <= 4 * EPS * term_sizes.sum()
+
+    def shifting(self, index: Array, change: Array) -> Direction:
+        return Direction(index, change, 0 * self.offsets, change @ self._features[index])
+
+    def _change_of_w(self, rotated: Array, entering: Projection | None) -> Array:
+        change = self._Q @ rotated
+        return (change if entering is None else change + entering.remainder)[: self._features.shape[1]]
+
+    def move(self, direction: Direction, length: float) -> None:
+        super().move(direction, length)
+        if direction.w is not None:
+            self.w = self.w + length * direction.w
+        self._refresh()
+
+    def append(self, variable: int, projection: Projection) -> None:
+        assert projection.remainder is not None
+        column = projection.remainder / math.sqrt(projection.squared_distance)
+        self._Q = np.vstack([self._Q.T, column]).T
+        super().append(variable, projection)
+
+    def remove(self, position: int) -> None:
+        size = len(self.basis) - 1
+        Q, R = self._Q, self._R
+        if position < size:
+            Q, R = qr_delete(Q, R, position, which="col", overwrite_qr=True, check_finite=False)
+        self._Q, self._R = np.asfortranarray(Q[:, :size]), np.asfortranarray(R[:size, :size])
+        super().remove(position)
+
+
+class KernelFace(Face):
+    def __init__(
+        self,
+        box: Box,
+        beta: Array,
+        offsets: Array,
+        targets: Array,
+        block: Array,
+        residuals: Array,
+        noise: Array,
+    ) -> None:
+        super().__init__(box, beta, offsets, targets, block.diagonal())
+        self.block, self.residuals, self._noise = block, residuals, noise
+
+    def start_basis(self, candidates: Array) -> None:
+        groups, lengths = self.box.groups[candidates], self._lengths[candidates]
+        matrix = self.block[np.ix_(candidates, candidates)]
+        matrix += self._weight * (groups[:, None] == groups)
+        matrix /= lengths
+        matrix /= lengths[:, None]
+        factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=1e-13, overwrite_a=True)
+        self.basis = candidates[order[:rank] - 1]
+        self._R = np.asfortranarray(np.triu(factor[:rank, :rank]) * self._lengths[self.basis])
+
+    def noise(self) -> Array:
+        own = math.sqrt(((self.beta * self._lengths) ** 2).sum()) * self._lengths
+        return self._noise + EPS * (own + 4 * np.abs(self.offsets).max()) + TINY
+
+    def project(self, variable: int) -> Projection:
+        groups = self.box.groups
+        column = self.block[variable, self.basis] + self._weight * (groups[self.basis] == groups[variable])
+        coordinates = self._solve(column, transposed=True)
+        distance = self.block[variable, variable] + self._weight - coordinates @ coordinates
+        if not (groups[self.basis] == groups[variable]).any():
+            distance = max(distance, self._weight * 1e-8)  # it must join, even if the kernel is indefinite
+        return Projection(coordinates, float(distance))
+
+    def _is_dependent(self, projection: Projection, term_sizes: Array) -> bool:
+        return projection.squared_distance <= 2 * EPS * float(term_sizes @ term_sizes)
+
+    def move(self, direction: Direction, length: float) -> None:
+        super().move(direction, length)
+        index, change = direction.index, length * direction.beta
+        if 4 * len(index) < len(self.beta):
+            self.residuals -= change @ self.block[index]
+        else:
+            self.residuals -= self.block @ np.bincount(index, change, len(self.beta))
+        self.residuals -= self.box.per_variable(length * direction.offsets)
+
+    def remove(self, position: int) -> None:
+        size = len(self.basis) - 1
+        R = np.empty((size, size), order="F")
+        R[:, :position], R[:position, position:] = (
+            self._R[:size, :position],
+            self._R[:position, position + 1 :],
+        )
+        if position < size:
+            tail = np.asfortranarray(self._R[position + 1 :, position + 1 :])
+            spike = self._R[position : position + 1, position + 1 :]
+            R[position:, position:] = lapack.dtpqrt(0, min(len(tail), 16), tail, spike, overwrite_a=True)[0]
+        self._R = R
+        super().remove(position)

@@ -1,0 +1,111 @@
+"""Screen out the rows of a tall linear problem that lie far from the margin.
+
+A few Newton steps on a smoothed hinge loss locate the margin roughly. Rows well outside it are left
+out, rows well inside it are replaced by their class's centroid, and the backend solves the small SVM
+that remains. That SVM is a relaxation, so its optimum is the true one if every row then turns out to
+be on the side it was put on; rows that are not join the next attempt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.fitting.smoothed_hinge import locate_margin
+from svmqp.formulations import HingeProblem, Merge, Point
+from svmqp.formulations.merging import first_equal_rows
+from svmqp.kernels import LinearGram
+from svmqp.qp import Solution, Status
+from svmqp.runtime.arrays import Array, Matrix, dense
+from svmqp.runtime.clock import Deadline
+
+_LEFT_TO_REFINEMENT = 20  # this few misplaced rows are cheaper to correct one by one
+_ATTEMPTS = 6
+
+
+def is_worthwhile(problem: HingeProblem) -> bool:
+    features = problem.gram.features
+    return features is not None and not problem.is_hard and problem.size > 3 * _band_size(features)
+
+
+def _band_size(features: Matrix) -> int:
+    return int(300 + 3 * features.shape[1] + 2 * features.shape[0] ** 0.5)
+
+
+def solve_screened(
+    problem: HingeProblem, solve: Callable[[Merge], tuple[Point, Solution]], deadline: Deadline
+) -> tuple[Point, Solution]:
+    features: Matrix = problem.gram.features
+    violations, width = locate_margin(problem, _band_size(features), deadline)
+    is_near, is_inside = np.abs(violations) <= width, violations > 0
+    iterations = 0
+    for attempt in range(_ATTEMPTS):
+        is_near |= _nearest(problem, violations, _band_size(features) * 3**attempt)
+        point, solution = solve(_merge(problem, is_near, is_inside))
+        iterations += solution.iterations
+        if point.w is None or point.offsets is None or solution.status == Status.TIME_LIMIT:
+            break
+        offsets = problem.box.per_variable(problem.inner_offsets(point.offsets, point.w))
+        residuals = problem.targets - features @ point.w - offsets
+        if point.believed_residuals is not None:
+            residuals[is_near] = point.believed_residuals[is_near]
+        point = replace(point, xi=None, mu=None, believed_residuals=residuals)
+        is_misplaced = ~is_near & ((problem.signs * residuals > 0) != is_inside) & (problem.costs > 0)
+        if is_misplaced.sum() <= _LEFT_TO_REFINEMENT:
+            break
+        if is_misplaced.sum() <= is_near.sum():  # more than that, and this answer is no guide
+            is_near |= is_misplaced
+    return point, replace(solution, iterations=iterations)
+
+
+def _nearest(problem: HingeProblem, violations: Array, count: int) -> Array:
+    """About `count` rows nearest the margin, with some of each sign."""
+    chosen = np.zeros(problem.size, bool)
+    is_live = problem.costs > 0
+    for among, share in (
+        (is_live, 1.0),
+        (is_live & (problem.signs > 0), 0.1),
+        (is_live & (problem.signs < 0), 0.1),
+    ):
+        rows, few = np.flatnonzero(among), int(share * count)
+        chosen[rows if len(rows) <= few else rows[np.argpartition(np.abs(violations[rows]), few)[:few]]] = (
+            True
+        )
+    return chosen
+
+
+def _merge(problem: HingeProblem, is_near: Array, is_inside: Array) -> Merge:
+    features: Matrix = problem.gram.features
+    is_live = problem.costs > 0
+    near = np.flatnonzero(is_near & is_live)
+    near_rows = features[near]
+    first = first_equal_rows(near_rows, problem.signs[near], problem.targets[near])
+    is_distinct = first == np.arange(len(near))
+    labels = np.full(problem.size, -1)
+    labels[near] = (np.cumsum(is_distinct) - 1)[first]
+    members, rows, targets = (
+        list(near[is_distinct]),
+        [near_rows[is_distinct]],
+        [problem.targets[near[is_distinct]]],
+    )
+    for sign in (1, -1):
+        is_member = is_inside & ~is_near & is_live & (problem.signs == sign)
+        if is_member.any():
+            shares = problem.costs * is_member
+            shares /= shares.sum()
+            labels[is_member] = len(members)
+            members.append(is_member.argmax())
+            rows.append((features.T @ shares)[None, :])
+            targets.append([(problem.targets * shares).sum()])
+    is_large = sp.issparse(features) and len(members) * features.shape[1] > 2**22
+    stacked = (
+        sp.vstack(list(map(sp.csr_array, rows)), format="csr")
+        if is_large
+        else np.vstack(list(map(dense, rows)))
+    )
+    merge = Merge(problem, labels, np.array(members), LinearGram(stacked))
+    merge.problem = replace(merge.problem, targets=np.concatenate(targets))
+    return merge

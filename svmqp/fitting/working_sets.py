@@ -1,0 +1,163 @@
+"""Drive the active-set method over a large problem, one working set at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from svmqp.fitting.active_set import ActiveSet, Effort, Unbounded, nearly_on_bound
+from svmqp.fitting.block_exchange import exchange_blocks
+from svmqp.fitting.faces import Face, FeatureFace, KernelFace
+from svmqp.formulations import HingeProblem, Point
+from svmqp.kernels import LinearGram
+from svmqp.runtime import memory
+from svmqp.runtime.arrays import EPS, TINY, Array, dense
+from svmqp.runtime.clock import report_progress
+from svmqp.runtime.linalg import dot
+
+_SPARE_ROWS = 300  # rows near the margin that join the free ones in a working set
+_MOST_FEATURE_ROWS = 4000
+_FREE_FOR_BLOCKS = 60
+_COPIES = 3  # the block, the factor, and one temporary
+
+
+def most_working_rows(problem: HingeProblem) -> int:
+    """The largest working set whose kernel block fits the memory budget."""
+    return int(math.sqrt(memory.kernel_budget(8.0 * _COPIES * problem.size**2) / (8 * _COPIES)) + 1e-6)
+
+
+def can_use_features(problem: HingeProblem, when_slow: bool = False) -> bool:
+    """Whether QR on explicit features is affordable. Unless `when_slow`, it must also be quick."""
+    if problem.gram.features is None:
+        return False
+    rows, columns = problem.gram.features.shape
+    if when_slow:
+        return bool(min(rows, _MOST_FEATURE_ROWS + columns) * columns <= 2**25)
+    return bool(columns <= 1000 or rows**2 * columns <= 2**27)
+
+
+class WorkingSets:
+    """A feasible point of a problem, which `optimise` improves in place."""
+
+    def __init__(
+        self, problem: HingeProblem, beta: Array, offsets: Array, values: Array | None, effort: Effort
+    ) -> None:
+        """`values` is Kβ; the linear kernel needs none."""
+        self.problem, self.beta, self.offsets, self.effort = problem, beta, offsets.copy(), effort
+        self.targets, self.uses_features = problem.targets, can_use_features(problem)
+        self.w: Array | None = None
+        if isinstance(problem.gram, LinearGram):
+            self._features = problem.gram.features
+            self._set_w(self._features.T @ beta)
+        else:
+            assert values is not None
+            self.values = values
+
+    @property
+    def residuals(self) -> Array:
+        return self.targets - self.values - self.problem.box.per_variable(self.offsets)
+
+    def noise(self) -> Array:
+        """The residual that rounding alone could give each variable."""
+        lengths = self.problem.gram.lengths
+        own = np.abs(self.targets) + np.abs(self.offsets).max()
+        if self.w is None or not self.uses_features:
+            weighted = self.beta * lengths
+            return EPS * (4 * own + 2 * math.sqrt(dot(weighted, weighted)) * lengths) + TINY
+        return 4 * EPS * (own + np.abs(self.values)) + TINY
+
+    def point(self) -> Point:
+        return Point(self.beta.copy(), self.problem.outer_offsets(self.offsets.copy(), self.w), self.w)
+
+    def optimise(self, guide: Array | None = None, is_enough: Callable[[], bool] = lambda: False) -> None:
+        """`guide` stands in for the residuals in choosing the first working set."""
+        box, effort = self.problem.box, self.effort
+        idle, spare = 0, _SPARE_ROWS
+        violations = box.violations(self.beta, self.residuals if guide is None else guide)
+        while not effort.is_spent:
+            index, before = self._choose(violations, spare), effort.corrections
+            noise = self._optimise_rows(index)
+            has_drifted = self._resynchronise()
+            violations = box.violations(self.beta, self.residuals)
+            allowed = self.noise()
+            allowed[index] = np.maximum(allowed[index], 2 * noise)
+            wrong = int(np.count_nonzero(violations > allowed))
+            report_progress("refining: {:,} corrections, {:,} rows to go", effort.corrections, wrong)
+            idle = idle + 1 if effort.corrections == before else 0
+            if not (wrong or has_drifted) or idle == 2 or is_enough():
+                return
+            spare = min(max(spare, wrong), 2 * spare, _MOST_FEATURE_ROWS // 2)
+
+    def _choose(self, violations: Array, spare: int) -> Array:
+        """The free variables, then the worst violators, then the nearest to the margin."""
+        problem, box = self.problem, self.problem.box
+        is_free = box.is_free(self.beta)
+        if self.uses_features:
+            assert self.w is not None
+            free_rows = _MOST_FEATURE_ROWS // 2 + len(self.w)
+            most = free_rows + spare
+        else:
+            most = most_working_rows(problem)
+            free_rows = most - min(spare, most // 8)
+        free = np.flatnonzero(is_free)
+        count = min(min(len(free), free_rows) * 5 // 4 + spare, most)
+        if count >= problem.size:
+            return np.arange(problem.size)
+        priority = violations.copy()
+        priority[free[np.argsort(-violations[free])[:free_rows]]] = np.inf
+        for member in box.members:  # every group needs a variable that can move each way
+            scores = np.full(problem.size, -np.inf)
+            scores[member] = violations[member]
+            for can_move in (self.beta < box.upper, self.beta > box.lower):
+                movable = np.flatnonzero(can_move & (scores > -np.inf))
+                few = min(len(movable), max(1, (count - min(len(free), free_rows)) // 8))
+                if few:
+                    priority[movable[np.argpartition(-scores[movable], few - 1)[:few]]] = np.inf
+        return np.sort(np.argpartition(-priority, count - 1)[:count])
+
+    def _optimise_rows(self, index: Array) -> Array:
+        """Solve the problem that is left when all other variables stay put. Returns the noise there."""
+        gram, before = self.problem.gram, self.beta[index]
+        start = (self.problem.box.take(index, self.beta), before.copy(), self.offsets, self.targets[index])
+        face: Face
+        if self.uses_features and self.w is not None:
+            face = FeatureFace(*start, dense(self._features[index]), self.w)
+        else:
+            face = KernelFace(
+                *start, gram.block(index, index), self.residuals[index], self.noise()[index] / 2
+            )
+        try:
+            is_large = isinstance(face, KernelFace) and face.box.is_free(before).sum() >= _FREE_FOR_BLOCKS
+            is_solved = isinstance(face, KernelFace) and is_large and exchange_blocks(face, self.effort)
+            if not is_solved or len(nearly_on_bound(face)[0]):
+                ActiveSet(face, self.effort).run()
+        except Unbounded as ray:
+            ray.index = index[ray.index]
+            raise
+        finally:
+            self.beta[index] = face.beta
+            moved = np.flatnonzero(face.beta != before)
+            change = (face.beta - before)[moved]
+            if face.w is not None:
+                self._set_w(face.w)
+            elif self.w is not None and isinstance(gram, LinearGram):
+                self._set_w(self.w + gram.combine(change, index[moved]))
+            else:
+                self.values = self.values + gram.product(change, index[moved], np.arange(gram.size))
+        return face.noise()
+
+    def _set_w(self, w: Array) -> None:
+        self.w, self.values = w, self._features @ w
+
+    def _resynchronise(self) -> bool:
+        """w is an unknown of its own. Reset it if it has strayed from Σβx by more than that sum's rounding."""
+        if self.w is None:
+            return False
+        combined = self._features.T @ self.beta
+        drift = combined - self.w
+        if math.sqrt(dot(drift, drift)) <= 32 * EPS * dot(np.abs(self.beta), self.problem.gram.lengths):
+            return False
+        self._set_w(combined)
+        return True

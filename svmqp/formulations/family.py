@@ -1,0 +1,93 @@
+"""The rest of the SVM family, as duals in LIBSVM's scaling. s is the sample weight, and S its sum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.formulations.base import Formulation
+from svmqp.formulations.classification import TwoClasses
+from svmqp.kernels import KernelLike
+from svmqp.runtime.arrays import EPS, as_number, as_positive, as_vector
+
+
+class NuDual(TwoClasses):
+    """ν-classification: minimise ½ΣΣ αᵢαⱼyᵢyⱼKᵢⱼ subject to 0 ≤ α ≤ s, with each class's α summing to νS/2.
+
+    The margins lie at f = ±ρ, where ρ is half the difference of the result's two `offsets`.
+    """
+
+    def __init__(
+        self, X: Any, y: Any, nu: float = 0.5, kernel: KernelLike = "linear", sample_weight: Any = None
+    ) -> None:
+        super().__init__(X, y, kernel, sample_weight)
+        weights = self.sample_weight
+        smaller = min(weights[self.signs > 0].sum(), weights[self.signs < 0].sum())
+        self.nu, most = as_number(nu, "nu"), 2 * smaller / weights.sum()
+        if not 0 < self.nu <= most * (1 + 4 * EPS):
+            raise InputError(
+                f"nu={self.nu:g} is infeasible: the feasible range is 0 < nu <= {most:.6g}, "
+                "twice the smaller class's share of the weight"
+            )
+        half = min(self.nu * weights.sum() / 2, smaller)
+        self._define(self.signs, np.zeros(len(weights)), self._costs(1.0), (half, -half))
+
+
+class RegressionDual(Formulation):
+    """ε-regression over (α, α*): with β = α − α*, minimise ½βᵀKβ − y·β + ε·Σ(α + α*).
+
+    The constraints are 0 ≤ α, α* ≤ C·s and Σ β = 0.
+    """
+
+    def __init__(
+        self, X: Any, y: Any, C: float = 1.0, epsilon: float = 0.1,
+        kernel: KernelLike = "linear", sample_weight: Any = None,
+    ) -> None:  # fmt: skip
+        super().__init__(X, kernel, sample_weight)
+        self.C, self.epsilon = as_positive(C, "C"), as_number(epsilon, "epsilon")
+        if self.epsilon < 0:
+            raise InputError(f"epsilon must be 0 or more, not {epsilon!r}")
+        self.y = as_vector(y, "y", self.X.shape[0])
+        signs = np.repeat([1.0, -1.0], len(self.y))
+        self._define(signs, np.tile(self.y, 2) - self.epsilon * signs, np.tile(self._costs(self.C), 2))
+
+
+class NuRegressionDual(Formulation):
+    """ν-regression over (α, α*): with β = α − α*, minimise ½βᵀKβ − y·β.
+
+    The constraints are 0 ≤ α, α* ≤ C·s and Σ α = Σ α* = CνS/2. The tube's half-width ε is half the
+    difference of the result's two `offsets`.
+    """
+
+    def __init__(
+        self, X: Any, y: Any, C: float = 1.0, nu: float = 0.5,
+        kernel: KernelLike = "linear", sample_weight: Any = None,
+    ) -> None:  # fmt: skip
+        super().__init__(X, kernel, sample_weight)
+        self.C, self.nu = as_positive(C, "C"), _as_fraction(nu)
+        self.y = as_vector(y, "y", self.X.shape[0])
+        costs = self._costs(self.C)
+        half = self.nu * costs.sum() / 2
+        self._define(np.repeat([1.0, -1.0], len(costs)), np.tile(self.y, 2), np.tile(costs, 2), (half, -half))
+
+
+class OneClassDual(Formulation):
+    """One class: minimise ½αᵀKα subject to 0 ≤ α ≤ s and Σ α = νS. Outliers have f < 0."""
+
+    def __init__(
+        self, X: Any, nu: float = 0.5, kernel: KernelLike = "linear", sample_weight: Any = None
+    ) -> None:
+        super().__init__(X, kernel, sample_weight)
+        self.nu, costs = _as_fraction(nu), self._costs(1.0)
+        self._define(np.ones(len(costs)), np.zeros(len(costs)), costs, (self.nu * costs.sum(),))
+
+    def _predictions(self, decision_values: Any) -> Any:
+        return np.where(decision_values > 0, 1, -1)
+
+
+def _as_fraction(nu: Any) -> float:
+    if not 0 < as_number(nu, "nu") <= 1:
+        raise InputError(f"nu={nu:g} is infeasible: the feasible range is 0 < nu <= 1")
+    return float(nu)

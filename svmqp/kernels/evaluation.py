@@ -1,0 +1,102 @@
+"""From a kernel as the user names it to its Gram matrix, or to its values on new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.errors import InputError
+from svmqp.kernels.formula_gram import SMALL, FormulaGram
+from svmqp.kernels.functions import RBF, Custom, Kernel, Linear, Polynomial, Precomputed, Sigmoid
+from svmqp.kernels.gram import Gram, LinearGram, MatrixGram, require_finite, tiles
+from svmqp.runtime import memory
+from svmqp.runtime.arrays import Array, Matrix, dense
+
+KernelLike: TypeAlias = str | Kernel | Callable[[Any, Any], Any]
+
+_BY_NAME = {kind.name: kind for kind in (Linear, Polynomial, RBF, Sigmoid, Precomputed)}
+_ROWS_PER_BATCH = 2**16
+
+
+def resolve_kernel(kernel: KernelLike, X: Matrix, weights: Array | None = None) -> Kernel:
+    """A `Kernel` with all of its parameters as numbers."""
+    if isinstance(kernel, str) and kernel in _BY_NAME:
+        kernel = _BY_NAME[kernel]()
+    if isinstance(kernel, type) or not callable(kernel):
+        raise InputError(
+            f"kernel must be one of {', '.join(map(repr, _BY_NAME))}, a kernel object such as RBF(0.5), "
+            f"or a function of two matrices, not {kernel!r}"
+        )
+    if isinstance(kernel, Precomputed) and X.shape[0] != X.shape[1]:
+        raise InputError(f"a precomputed kernel matrix must be square, not shape {X.shape}")
+    return kernel.fitted_to(X, weights) if isinstance(kernel, Kernel) else Custom(kernel)
+
+
+def gram_of(kernel: Kernel, X: Matrix) -> Gram:
+    if isinstance(kernel, Linear):
+        return LinearGram(X)
+    if isinstance(kernel, RBF | Polynomial | Sigmoid):
+        return FormulaGram(kernel, X)
+    return MatrixGram(partial(supplied_matrix, kernel, X), X.shape[0])
+
+
+def supplied_matrix(kernel: Kernel, X: Matrix) -> Array:
+    """All values of a precomputed or callable kernel, which can be shown convex only as a whole."""
+    rows = X.shape[0]
+    if sp.issparse(X) or not isinstance(kernel, Precomputed):
+        memory.require(24.0 * rows**2, f"a {kernel.name} kernel on {rows:,} rows", "use a built-in kernel")
+    return dense(X) if isinstance(kernel, Precomputed) else kernel.matrix(X, X)
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """x ↦ Σⱼ coef[j]·K(x, vectors[j]), in bounded memory.
+
+    `coef` may have a column for each of several functions, and may then be sparse. For a
+    precomputed kernel, `vectors` holds the numbers of the training rows.
+    """
+
+    kernel: Kernel
+    vectors: Matrix
+    coef: Matrix
+
+    def __call__(self, X: Matrix) -> Array:
+        out = np.zeros((X.shape[0], *self.coef.shape[1:]))
+        count = self.vectors.shape[0]
+        if count == 0 or len(out) == 0:
+            return out
+        if isinstance(self.kernel, Linear):
+            return dense(X @ dense(self.vectors.T @ self.coef))
+        with np.errstate(over="ignore", invalid="ignore"):
+            if isinstance(self.kernel, RBF | Polynomial) and count * len(out) > 8 * SMALL**2:
+                step = max(count, min(_ROWS_PER_BATCH, 2**24 * len(out) // max(X.size, 1)))
+                for start in range(0, len(out), step):
+                    self._fill_quickly(self.kernel, X[start : start + step], out[start : start + step])
+            else:
+                for part in tiles(len(out), count):
+                    out[part] = self._block(X[part]) @ self.coef
+        require_finite(out.reshape(len(out), -1).sum(axis=1))
+        return out
+
+    def _block(self, X: Matrix) -> Array:
+        if isinstance(self.kernel, Precomputed):
+            return dense(X[:, self.vectors])
+        return self.kernel.matrix(X, self.vectors)
+
+    def _fill_quickly(self, kernel: RBF | Polynomial, X: Matrix, out: Array) -> None:
+        if sp.issparse(X) or sp.issparse(self.vectors):
+            both = sp.vstack([sp.csr_array(self.vectors), sp.csr_array(X)], format="csr")
+        else:
+            both = np.vstack([self.vectors, X])
+        gram, count = FormulaGram(kernel, both), self.vectors.shape[0]
+        sources, targets = np.arange(count), np.arange(count, both.shape[0])
+        if self.coef.ndim == 1:
+            out[:] = gram.product(self.coef, sources, targets)
+            return
+        for part in tiles(len(targets), count):
+            out[part] = (self.coef.T @ gram.block(sources, targets[part])).T

@@ -1,0 +1,110 @@
+"""Fast RBF and polynomial kernel values. Importing this module loads numba.
+
+Both kernels are a curve applied to u·v + offset(u) + offset(v), for scaled rows u and v. Short or
+sparse rows go through one fused loop. Long dense rows get their dot products from BLAS.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.kernels import loops
+from svmqp.kernels.functions import RBF, Polynomial
+from svmqp.kernels.gram import tiles
+from svmqp.runtime.arrays import Array, Matrix, dense, squared_row_norms
+from svmqp.runtime.threads import for_ranges
+
+_LONG_ROW = 96  # from this many stored entries a row, BLAS wins on dense data
+_MOST_COLUMNS = 2**17  # the fused loop's tile takes 256 bytes a column
+_OPERATIONS_PER_TASK = 2**23  # about 0.2 ms: worth waking a thread, and short for Ctrl-C
+_BLAS_SOURCES = 1024
+
+
+class FastBlocks:
+    """Blocks and products of the kernel among the rows of one matrix."""
+
+    def __init__(self, kernel: RBF | Polynomial, points: Matrix) -> None:
+        gamma = float(kernel.gamma)
+        if isinstance(kernel, RBF):  # 2^(u·v − ½‖u‖² − ½‖v‖²)
+            self._degree, points = loops.EXPONENTIAL, points * math.sqrt(2 * gamma / math.log(2))
+            offsets = -0.5 * squared_row_norms(points)
+        else:
+            self._degree, points = kernel.degree, points * math.sqrt(gamma)
+            offsets = np.full(points.shape[0], kernel.coef0 / 2)
+        if sp.issparse(points) and points.shape[1] > 4096:
+            points = points[:, np.unique(points.indices)]
+        rows, columns = points.shape
+        self._row_length = (points.nnz if sp.issparse(points) else np.count_nonzero(points)) / rows
+        is_long = self._row_length > max(_LONG_ROW, columns / 8)
+        self._is_fused = not is_long and columns <= _MOST_COLUMNS
+        self._points = _compressed(points) if self._is_fused else dense(points) if is_long else points
+        self._offsets, self._columns = offsets, columns
+        self._by_precision: dict[Any, tuple[Any, ...]] = {}
+
+    def summation_depth(self, sources: int) -> int:
+        """The most additions that one term of a product passes through."""
+        run = loops.RUN if self._is_fused else _BLAS_SOURCES
+        return min(sources, run) + sources // run + 1
+
+    def block(self, rows: Array, columns: Array, dtype: Any) -> Array:
+        data = self._in_precision(dtype)
+        if not self._is_fused:
+            return self._blas_block(data, rows, columns)
+        out = np.empty((len(rows), len(columns)), dtype)
+
+        def fill(start: int, stop: int) -> None:
+            loops.fill_block(*data, self._columns, self._degree, rows, columns, start, stop, out)
+
+        for_ranges(fill, len(columns), self._task_length(len(rows)))
+        return out
+
+    def product(self, coef: Array, sources: Array, targets: Array, dtype: Any) -> Array:
+        data, coef = self._in_precision(dtype), coef.astype(dtype)
+        out = np.zeros(len(targets))
+        if not self._is_fused:
+            for start in range(0, len(sources), _BLAS_SOURCES):
+                run = slice(start, start + _BLAS_SOURCES)
+                for part in tiles(len(targets), max(len(sources[run]), self._row_length)):
+                    out[part] += self._blas_block(data, targets[part], sources[run]) @ coef[run]
+            return out
+        packed = loops.gather_rows(*data, sources)
+
+        def add(start: int, stop: int) -> None:
+            loops.add_expansion(
+                *data, self._columns, self._degree, *packed, coef, targets[start:stop], out[start:stop]
+            )
+
+        for_ranges(add, len(targets), self._task_length(len(sources)))
+        return out
+
+    def _task_length(self, sources: int) -> int:
+        length = _OPERATIONS_PER_TASK / (max(sources, 1) * (self._row_length + 12))
+        return 64 * math.ceil(max(length, self._columns / 8) / 64)
+
+    def _in_precision(self, dtype: Any) -> tuple[Any, ...]:
+        if dtype not in self._by_precision:
+            offsets = self._offsets.astype(dtype, copy=False)
+            if self._is_fused:
+                starts, columns, values = self._points
+                self._by_precision[dtype] = (starts, columns, values.astype(dtype, copy=False), offsets)
+            else:
+                self._by_precision[dtype] = (self._points.astype(dtype, copy=False), offsets)
+        return self._by_precision[dtype]
+
+    def _blas_block(self, data: tuple[Any, ...], rows: Array, columns: Array) -> Array:
+        points, offsets = data
+        left = points[rows]
+        block = np.ascontiguousarray(dense(left @ (left if columns is rows else points[columns]).T))
+        loops.finish_block(block, offsets[rows], offsets[columns], self._degree)
+        return block
+
+
+def _compressed(points: Matrix) -> tuple[Array, Array, Array]:
+    """Row starts, column numbers and values, in the one set of types that the loops are compiled for."""
+    if not sp.issparse(points):
+        return loops.compress(np.ascontiguousarray(points))
+    return points.indptr.astype(np.int64), points.indices.astype(np.int32), np.array(points.data)

@@ -1,0 +1,145 @@
+"""Gram matrices of the RBF, polynomial and sigmoid kernels."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.kernels.functions import RBF, Polynomial, Sigmoid
+from svmqp.kernels.gram import Gram, require_finite
+from svmqp.runtime.arrays import EPS, Array, Matrix, dense, longest_row, squared_row_norms, stored_entries
+
+if TYPE_CHECKING:
+    from svmqp.kernels.fast_blocks import FastBlocks
+
+SMALL = 400  # up to this many rows, plain numpy is quick, and no compiler is loaded
+_ROUGH_EPS = float(np.finfo(np.float32).eps)
+# ‖x − z‖² from dot products loses digits in proportion to gamma·‖x‖²; these bound that number.
+_FAR_FOR_FLOAT64, _FAR_FOR_FLOAT32 = 1e5, 3e2
+
+
+class FormulaGram(Gram):
+    """A kernel with a formula. Large ones go through `FastBlocks`, the rest through the formula."""
+
+    points: Matrix
+
+    def __init__(self, kernel: RBF | Polynomial | Sigmoid, points: Matrix) -> None:
+        self.kernel, self.points, self.size = kernel, points, points.shape[0]
+        self._gamma = float(kernel.gamma)
+        self._terms = longest_row(points)
+        self.is_known_convex = isinstance(kernel, RBF) or (
+            isinstance(kernel, Polynomial) and kernel.coef0 >= 0
+        )
+
+    @cached_property
+    def _centred(self) -> Matrix:
+        """RBF ignores a shift, and dot products of centred rows cancel less."""
+        if not isinstance(self.kernel, RBF):
+            return self.points
+        if sp.issparse(self.points) and stored_entries(self.points) < 0.7 * math.prod(self.points.shape):
+            return self.points
+        points = dense(self.points)
+        if 4 * np.count_nonzero(points) < points.size and np.abs(points).max() ** 2 * self._gamma < 8:
+            return points  # mostly zeros and already near the origin: keep the zeros
+        return points - points.mean(axis=0)
+
+    @cached_property
+    def _reach(self) -> Array:
+        """gamma·‖x‖² for each row."""
+        with np.errstate(over="ignore"):
+            return require_finite(self._gamma * squared_row_norms(self._centred))
+
+    @cached_property
+    def fast(self) -> FastBlocks | None:
+        if self.size <= SMALL or isinstance(self.kernel, Sigmoid):
+            return None
+        if isinstance(self.kernel, RBF) and self._reach.max() > _FAR_FOR_FLOAT64:
+            return None
+        from svmqp.kernels.fast_blocks import FastBlocks
+
+        return FastBlocks(self.kernel, self._centred)
+
+    @cached_property
+    def rough_eps(self) -> float:  # type: ignore[override]
+        if self.fast is None:
+            return EPS
+        if isinstance(self.kernel, RBF):
+            reach = float(self._reach.mean())
+            return _ROUGH_EPS * (1 + reach) if reach < _FAR_FOR_FLOAT32 else EPS
+        return 4 * _ROUGH_EPS if 1e-12 < self._magnitudes.max() < 1e6 else EPS
+
+    @cached_property
+    def diagonal(self) -> Array:
+        kernel, reach = self.kernel, self._reach
+        if isinstance(kernel, RBF):
+            return np.ones(self.size)
+        if isinstance(kernel, Sigmoid):
+            return np.tanh(reach + kernel.coef0)
+        require_finite(self._magnitudes**2)
+        return (reach + kernel.coef0) ** kernel.degree
+
+    @cached_property
+    def _magnitudes(self) -> Array:
+        """m with |K[i, j]| ≤ m[i]·m[j], even if nothing in the formula cancels."""
+        if not isinstance(self.kernel, Polynomial):
+            return np.ones(self.size)
+        with np.errstate(over="ignore"):
+            return require_finite((self._reach + abs(self.kernel.coef0)) ** (self.kernel.degree / 2))
+
+    def take(self, rows: Array) -> Gram:
+        return FormulaGram(self.kernel, self.points[rows])
+
+    @cached_property
+    def _small_matrix(self) -> Array:
+        return self.kernel.matrix(self.points, self.points)
+
+    def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
+        if self.fast:
+            return self.fast.block(rows, columns, self._dtype(rough))
+        if self.size <= SMALL:
+            return self._small_matrix[rows][:, columns]
+        return self.kernel.matrix(self.points[rows], self.points[columns])
+
+    def product(self, coef: Array, sources: Array, targets: Array, rough: bool = False) -> Array:
+        if self.fast:
+            return self.fast.product(coef, sources, targets, self._dtype(rough))
+        return super().product(coef, sources, targets)
+
+    def _dtype(self, rough: bool) -> Any:
+        return np.float32 if rough and self.rough_eps > EPS else np.float64
+
+    def product_error(self, coef: Array, sources: Array, targets: Array, tight: bool = False) -> Array:
+        size, terms = np.abs(coef), longest_row(self._centred) + 8
+        depth = (self.fast.summation_depth(len(sources)) if self.fast else len(sources)) + 8
+        if not isinstance(self.kernel, RBF):
+            magnitudes = self._magnitudes
+            steps = depth + terms * self._sensitivity(targets)
+            return EPS * steps * magnitudes[targets] * (size * magnitudes[sources]).sum()
+        if not self.fast:  # the exponent t has a relative error, and t·exp(−t) < 1
+            return np.full(len(targets), EPS * (depth + 2 * terms) * size.sum())
+        # The exponent's error is at most terms·eps·gamma·(‖x‖² + ‖z‖²), and so is K's relative error.
+        weighted = size * (depth + terms * self._reach[sources])
+        own = terms * self._reach[targets]
+        if not tight:
+            return EPS * (own * size.sum() + weighted.sum())
+        near = own * self.product(size, sources, targets) + self.product(weighted, sources, targets)
+        return EPS * (1.01 * near + EPS * size.sum())
+
+    def _sensitivity(self, rows: Array) -> Any:
+        """How much K magnifies a relative error in the dot product, against `_magnitudes`."""
+        if isinstance(self.kernel, Polynomial):
+            return self.kernel.degree
+        return 1 + np.sqrt(self._reach[rows] * self._reach.max()) + abs(getattr(self.kernel, "coef0", 0))
+
+    def _precise_block(self, rows: Array, columns: Array) -> tuple[Array, Array | float]:
+        left, right = (self.points[index].astype(np.longdouble) for index in (rows, columns))
+        block = self.kernel.matrix(left, right)
+        if isinstance(self.kernel, RBF):
+            values = np.maximum(block.astype(np.float64), 1e-300)
+            return block, values * (4 - (2 * self._terms + 4) * np.log(values))
+        row_part = (self._terms + 4) * self._sensitivity(rows) * self._magnitudes[rows]
+        return block, np.outer(row_part, self._magnitudes[columns])

@@ -1,0 +1,177 @@
+"""The kernels that a user can name. Each is called as `kernel(X, Z)` and gives a matrix."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.errors import InputError
+from svmqp.runtime.arrays import Array, Matrix, as_matrix, as_number, as_positive, dense
+
+_CHUNK_ENTRIES = 2**20
+
+
+class Kernel:
+    """A kernel function."""
+
+    name: ClassVar[str]
+
+    def __call__(self, X: Any, Z: Any) -> Array:
+        X, Z = as_matrix(X), as_matrix(Z, "Z")
+        if X.shape[1] != Z.shape[1]:
+            raise InputError(f"X has {X.shape[1]} columns, but Z has {Z.shape[1]}")
+        return self.fitted_to(Z).matrix(X, Z)
+
+    def fitted_to(self, X: Matrix, weights: Array | None = None) -> Self:
+        """This kernel with a number in place of gamma="scale" or "auto"."""
+        return self
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        """The kernel on clean matrices, in their precision."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """K(x, z) = x·z."""
+
+    name = "linear"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        return dense(X @ Z.T)
+
+
+class GammaKernel(Kernel):
+    """A kernel with a scale gamma: a positive number, "scale" for 1/(d·Var X), or "auto" for 1/d."""
+
+    gamma: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.gamma, str):
+            object.__setattr__(self, "gamma", as_positive(self.gamma, "gamma"))
+        elif self.gamma not in ("scale", "auto"):
+            raise InputError(f"gamma must be a positive number, 'scale' or 'auto', not {self.gamma!r}")
+        if hasattr(self, "coef0"):
+            object.__setattr__(self, "coef0", as_number(self.coef0, "coef0"))
+
+    def fitted_to(self, X: Matrix, weights: Array | None = None) -> Self:
+        if not isinstance(self.gamma, str):
+            return self
+        variance = _variance(X, weights) if self.gamma == "scale" else 1.0
+        if not np.isfinite(variance):
+            raise InputError("the variance of X overflows float64; scale the features")
+        return replace(self, gamma=1 / (X.shape[1] * variance) if variance else 1.0)  # type: ignore[type-var]
+
+
+@dataclass(frozen=True)
+class RBF(GammaKernel):
+    """K(x, z) = exp(−gamma·‖x − z‖²)."""
+
+    gamma: float | str = "scale"
+    name = "rbf"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        exponents = _squared_distances(X, Z)
+        exponents *= -float(self.gamma)
+        return np.exp(exponents, out=exponents)
+
+
+@dataclass(frozen=True)
+class Polynomial(GammaKernel):
+    """K(x, z) = (gamma·x·z + coef0)^degree."""
+
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    name = "poly"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.degree, numbers.Real) or self.degree < 0 or self.degree % 1 != 0:
+            raise InputError(f"degree must be a whole number, 0 or more, not {self.degree!r}")
+        object.__setattr__(self, "degree", int(self.degree))
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        base = dense(X @ Z.T) * self.gamma + self.coef0
+        power = np.ones_like(base)
+        for _ in range(self.degree):  # many times faster than pow()
+            power *= base
+        return power
+
+
+@dataclass(frozen=True)
+class Sigmoid(GammaKernel):
+    """K(x, z) = tanh(gamma·x·z + coef0). Its Gram matrix is usually indefinite."""
+
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    name = "sigmoid"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        return np.tanh(dense(X @ Z.T) * self.gamma + self.coef0)
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """X already holds kernel values, with one column for each training row."""
+
+    name = "precomputed"
+
+
+@dataclass(frozen=True)
+class Custom(Kernel):
+    """The user's function `(X, Z) -> matrix`."""
+
+    function: Callable[[Any, Any], Any]
+    name = "callable"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        values = self.function(X.copy(), Z.copy())  # the function may write to its arguments
+        values = dense(as_matrix(values, "the kernel's result"))
+        if values.shape != (X.shape[0], Z.shape[0]):
+            raise InputError(f"the kernel returned shape {values.shape}, not {(X.shape[0], Z.shape[0])}")
+        return values
+
+
+def _variance(X: Matrix, weights: Array | None) -> float:
+    """The variance of all entries, with each row counted as often as its weight."""
+    rows, columns = X.shape
+    shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
+    if X.min() == X.max():
+        return 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = float(np.einsum("i,i", shares, X.sum(axis=1))) / columns
+        if sp.issparse(X):
+            stored = np.diff(X.indptr)
+            squares = np.bincount(np.repeat(np.arange(rows), stored), (X.data - mean) ** 2, rows)
+            squares = squares + (columns - stored) * mean * mean
+        else:
+            step = max(1, _CHUNK_ENTRIES // columns)
+            parts = [((X[i : i + step] - mean) ** 2).sum(axis=1) for i in range(0, rows, step)]
+            squares = np.concatenate(parts)
+        return float(np.einsum("i,i", shares, squares)) / columns
+
+
+def _squared_distances(X: Matrix, Z: Matrix) -> Array:
+    """From differences, which stay accurate however far the points are from the origin."""
+    from scipy.spatial.distance import cdist
+
+    total = np.zeros((X.shape[0], Z.shape[0]), dtype=X.dtype)
+    if sp.issparse(X) and sp.issparse(Z):
+        used = np.union1d(X.indices, Z.indices)
+        X, Z = X[:, used], Z[:, used]
+    step = max(1, _CHUNK_ENTRIES // max(*total.shape, 1))
+    for start in range(0, X.shape[1], step):
+        left, right = dense(X[:, start : start + step]), dense(Z[:, start : start + step])
+        if X.dtype == np.float64:
+            total += cdist(left, right, "sqeuclidean")
+            continue
+        for row, point in zip(total, left, strict=True):  # cdist has no long double
+            differences = right - point
+            row += np.einsum("ij,ij->i", differences, differences)
+    return total

@@ -1,0 +1,19 @@
+"""The one problem type and the one solution type that formulations and backends share."""
+
+from svmqp.qp.box import Box
+from svmqp.qp.problem import QP, Equivalent
+from svmqp.qp.solution import Solution, Status
+from svmqp.qp.structure import Blocks, GramHessian, Hessian, MatrixHessian, Rows
+
+__all__ = [
+    "QP",
+    "Blocks",
+    "Box",
+    "Equivalent",
+    "GramHessian",
+    "Hessian",
+    "MatrixHessian",
+    "Rows",
+    "Solution",
+    "Status",
+]

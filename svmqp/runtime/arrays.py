@@ -1,0 +1,172 @@
+"""Turn the caller's input into clean float64 arrays, or say what is wrong with it."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a C-ordered float64 ndarray, or a canonical scipy CSR array
+
+EPS = float(np.finfo(np.float64).eps)
+WIDE_EPS = float(np.finfo(np.longdouble).eps)  # equals EPS where long double is float64
+TINY = float(np.finfo(np.float64).tiny)
+
+
+def as_matrix(data: Any, name: str = "X") -> Matrix:
+    """A finite two-dimensional matrix. It may share memory with `data`, so never write to it."""
+    if sp.issparse(data):
+        return _as_sparse(data, name)
+    matrix = as_floats(data, name)
+    if matrix.ndim != 2:
+        hint = f"; for one feature, pass numpy.reshape({name}, (-1, 1))" if matrix.ndim == 1 else ""
+        raise InputError(f"{name} must have two dimensions (rows, columns), not shape {matrix.shape}{hint}")
+    if not _all_finite(matrix):
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(f"{name} has {_describe(matrix[row, column])} at row {row}, column {column}")
+    return matrix
+
+
+def as_vector(data: Any, name: str, length: int | None = None, allow_infinite: bool = False) -> Array:
+    """A float64 copy of a vector, given flat or as one row or column."""
+    values = as_floats(data.toarray() if sp.issparse(data) else data, name)
+    if sum(extent > 1 for extent in values.shape) > 1:
+        raise InputError(f"{name} must be a vector, not shape {values.shape}")
+    values = values.flatten()
+    if length is not None and len(values) != length:
+        raise InputError(f"{name} has {len(values)} entries, but {length} are needed")
+    bad = np.isnan(values) if allow_infinite else ~np.isfinite(values)
+    if bad.any():
+        raise InputError(f"{name} has {_describe(values[bad.argmax()])} at row {bad.argmax()}")
+    return values
+
+
+def as_floats(data: Any, name: str) -> Array:
+    """A C-ordered float64 array of any shape."""
+    if np.ma.is_masked(data):
+        raise InputError(f"{name} has a masked value at {_place(np.argwhere(data.mask)[0])}")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        lengths = [np.size(row) for row in data]
+        row = next((i for i, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise InputError(
+            f"{name} is ragged: row {row} has {lengths[row]} values, but row 0 has {lengths[0]}"
+        ) from error
+    if array.dtype.kind in "cmM":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
+    try:
+        return np.asarray(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        for index, value in np.ndenumerate(array.astype(object)):
+            try:
+                float(value)
+            except (TypeError, ValueError):
+                raise InputError(f"{name} has {value!r}, which is not a number, at {_place(index)}") from None
+        raise InputError(f"{name} must hold numbers: {error}") from error
+
+
+def as_number(value: Any, name: str) -> float:
+    """A finite real number."""
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def as_positive(value: Any, name: str, allow_infinite: bool = False) -> float:
+    """A real number above zero."""
+    if not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+    return float(value) if allow_infinite else as_number(value, name)
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def stored_entries(matrix: Matrix) -> int:
+    return int(matrix.size)  # scipy counts stored entries, numpy all of them
+
+
+def longest_row(matrix: Matrix) -> int:
+    """The most terms in a dot product with one row."""
+    return int(np.diff(matrix.indptr).max(initial=0)) if sp.issparse(matrix) else int(matrix.shape[1])
+
+
+def squared_row_norms(matrix: Matrix) -> Array:
+    if sp.issparse(matrix):
+        return _squared(matrix) @ np.ones(matrix.shape[1], dtype=matrix.dtype)
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def column_scales(matrix: Matrix) -> Array:
+    """Each column's root mean square."""
+    if sp.issparse(matrix):
+        squares = _squared(matrix).T @ np.ones(matrix.shape[0])
+    else:
+        squares = np.einsum("ij,ij->j", matrix, matrix)
+    return np.sqrt(squares / max(matrix.shape[0], 1))
+
+
+def scaled(matrix: Matrix, rows: Array | None = None, columns: Array | None = None) -> Matrix:
+    """diag(rows) @ matrix @ diag(columns), as a new matrix."""
+    result = sp.csr_array(matrix, copy=True) if sp.issparse(matrix) else np.array(matrix)
+    if sp.issparse(result):
+        if rows is not None:
+            result.data *= np.repeat(rows, np.diff(result.indptr))
+        if columns is not None:
+            result.data *= columns[result.indices]
+        return result
+    if rows is not None:
+        result *= rows[:, None]
+    if columns is not None:
+        result *= columns
+    return result
+
+
+def side_by_side(left: Matrix, right: Array) -> Matrix:
+    """[left, right], sparse if `left` is."""
+    if sp.issparse(left):
+        return sp.hstack([left, sp.csr_array(right)], format="csr")
+    return np.hstack([left, right])
+
+
+def _squared(matrix: Matrix) -> Matrix:
+    with np.errstate(over="ignore"):
+        return sp.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _as_sparse(data: Any, name: str) -> Matrix:
+    if data.ndim != 2 or data.dtype.kind == "c":
+        raise InputError(f"{name} must be a real matrix, not {data.dtype.name} of shape {data.shape}")
+    matrix = sp.csr_array(data, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    if not _all_finite(matrix.data):
+        entry = int(np.argmin(np.isfinite(matrix.data)))
+        row = np.searchsorted(matrix.indptr, entry, side="right") - 1
+        raise InputError(
+            f"{name} has {_describe(matrix.data[entry])} at row {row}, column {matrix.indices[entry]}"
+        )
+    return matrix
+
+
+def _all_finite(values: Array) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(values.sum()) or np.isfinite(values).all())
+
+
+def _describe(value: float) -> str:
+    return "NaN (a missing value)" if math.isnan(value) else "an infinite value"
+
+
+def _place(index: Any) -> str:
+    return ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False)) or "row 0"

@@ -1,0 +1,162 @@
+"""Short vectors for compiled loops. Importing this module loads numba.
+
+A value made by `load` or `spread` holds many floats and takes +, -, *, / and the functions below,
+lane by lane. LLVM splits it into whatever registers the processor has, so one loop serves AVX-512,
+AVX2 and NEON. numba's own vectoriser will not keep sums in registers across an inner loop, nor
+vectorise exp or an argmax, and those are where the time goes.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Any = numba.extending.intrinsic  # its annotations count the typing context as an argument
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile on first call, without the GIL, and cache on disk wherever numba may write."""
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package folder nor the user's cache folder is writable
+        return numba.njit(**options)(function)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _widen(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    """`value` as lanes: a scalar is copied to each."""
+    if isinstance(given, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, given, lanes.dtype), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None))
+
+
+def _widen_all(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    pairs = zip(values, signature.args, strict=True)
+    return [_widen(context, builder, value, given, signature.return_type) for value, given in pairs]
+
+
+def _call_llvm(builder: Any, name: str, lanes: Lanes, returns: Any, values: Any) -> Any:
+    kind = ir.FunctionType(returns, [value.type for value in values])
+    full_name = f"llvm.{name}.v{lanes.count}f{lanes.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lanes) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), context.get_value_type(lanes).as_pointer())
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    @type_callable(symbol)
+    def infer(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Lanes) else None
+
+    @lower_builtin(symbol, Lanes, Lanes)
+    @lower_builtin(symbol, Lanes, types.Number)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*_widen_all(context, builder, signature, values))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, start: Any, size: Any) -> Any:
+    """`size` bytes of a contiguous array, from flat position `start`. Bounds are not checked."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    lanes = Lanes(array.dtype, 8 * size.literal_value // array.dtype.bitwidth)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, lanes), align=1)
+
+    return lanes(array, types.intp, size), lower
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """Write lanes to a contiguous array of their type, from flat position `start`."""
+    if array.dtype != lanes.dtype:
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values, lanes), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, lanes), lower
+
+
+@intrinsic
+def spread(_: Any, value: Any, like: Any) -> Any:
+    """`value` in every lane of a vector shaped like `like`."""
+    return like(value, like), lambda *parts: _widen_all(*parts)[0]
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend, fused where the processor can."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        values = _widen_all(context, builder, signature, values)
+        return _call_llvm(builder, "fmuladd", left, values[0].type, values)
+
+    return left(left, right, addend), lower
+
+
+@intrinsic
+def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then` where left > right, else `otherwise`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first, second, *choices = _widen_all(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered(">", first, second), *choices)
+
+    return left(left, right, then, otherwise), lower
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The greatest lane, as a scalar."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call_llvm(builder, "vector.reduce.fmax", lanes, values[0].type.element, values)
+
+    return lanes.dtype(lanes), lower
+
+
+@intrinsic
+def shift_into_exponent(_: Any, lanes: Any) -> Any:
+    """Move each lane's lowest bits into its exponent field, leaving a power of two."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.count)
+        fraction_bits = ir.Constant(integers, [52 if lanes.dtype.bitwidth == 64 else 23] * lanes.count)
+        shifted = builder.shl(builder.bitcast(values[0], integers), fraction_bits)
+        return builder.bitcast(shifted, values[0].type)
+
+    return lanes(lanes), lower

@@ -1,0 +1,77 @@
+"""Refuse work that would not fit in memory, before allocating it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+from svmqp.errors import TooLargeError
+
+MIB = 2**20
+_ALWAYS_FITS = 32 * MIB  # below this, asking the system costs more than the work
+_DEFAULT_KERNEL_BUDGET = 1024 * MIB
+_CGROUP_FILES = (
+    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
+    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss"),
+)
+_kernel_cap: ContextVar[float] = ContextVar("kernel_cap", default=math.inf)
+
+SMALLER_ROUTE = "backend='smo' with formulation='dual' works in bounded memory; backend='auto' finds a route"
+
+
+def available() -> float:
+    """Bytes that this process may still allocate, under its own and its container's limits."""
+    import psutil
+
+    room = float(psutil.virtual_memory().available)
+    process = psutil.Process()
+    if hasattr(process, "rlimit"):
+        used = process.memory_info()
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            limit = process.rlimit(resource)[0]
+            if limit != psutil.RLIM_INFINITY:
+                room = min(room, limit - taken)
+    for limit_file, usage_file, key in _CGROUP_FILES:
+        with suppress(OSError, ValueError, KeyError):  # no such cgroup, or a limit of "max"
+            usage = dict(line.split() for line in Path(usage_file).read_text().splitlines())
+            room = min(room, int(Path(limit_file).read_text()) - int(usage[key]))
+    return max(room, 0.0)
+
+
+def require(size: float, what: str, advice: str = SMALLER_ROUTE) -> None:
+    """Raise `TooLargeError` unless `size` bytes are free."""
+    if size > _ALWAYS_FITS and size > (room := available()):
+        raise TooLargeError(f"{what} needs about {_text(size)}, but {_text(room)} is free; {advice}")
+
+
+def require_for_kernel(size: float, what: str) -> None:
+    """As `require`, and also within the user's cap on kernel memory."""
+    if size > (cap := _kernel_cap.get()):
+        raise TooLargeError(
+            f"{what} needs about {_text(size)}, but kernel_memory allows {_text(cap)}; {SMALLER_ROUTE}"
+        )
+    require(size, what)
+
+
+def kernel_budget(wanted: float) -> float:
+    """How many of `wanted` bytes may hold kernel values, for work that can make do with less."""
+    cap = _kernel_cap.get()
+    budget = min(wanted, cap if math.isfinite(cap) else _DEFAULT_KERNEL_BUDGET)
+    return budget if budget <= _ALWAYS_FITS else min(budget, available() / 2)
+
+
+@contextmanager
+def kernel_cap(mebibytes: float | None) -> Iterator[None]:
+    """Cap kernel memory for the calling thread."""
+    token = _kernel_cap.set(_kernel_cap.get() if mebibytes is None else mebibytes * MIB)
+    try:
+        yield
+    finally:
+        _kernel_cap.reset(token)
+
+
+def _text(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / MIB:,.1f} MiB"

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """shared("data/heart_scale") is that file's path; the test is skipped if it is absent."""
+
+    def path_of(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"needs ../shared/{name}, which is not part of the project")
+        return SHARED / name
+
+    return path_of
