@@ -1,0 +1,82 @@
+"""The result goes to stdout; progress, notes and errors go to stderr."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import typer
+
+from svmqp.errors import BackendError, SVMQPError, UncertifiedWarning
+from svmqp.runtime.clock import watch_progress
+
+NOT_CERTIFIED, BAD_INPUT = 1, 2
+
+
+def print_json(content: Any) -> None:
+    """Strict JSON: NaN and the infinities become null."""
+    typer.echo(json.dumps(_plain(content), indent=2, allow_nan=False))
+
+
+def finish(content: Any, text: object, as_json: bool, ok: bool) -> None:
+    """Print the result in the form asked for, and set the exit status."""
+    if as_json:
+        print_json(content)
+    else:
+        typer.echo(str(text))
+    if not ok:
+        raise typer.Exit(NOT_CERTIFIED)
+
+
+def note(text: str) -> None:
+    typer.echo(f"note: {text}", err=True)
+
+
+@contextmanager
+def progress(title: str = "working") -> Iterator[None]:
+    """Show the library's progress on one passing line, if stderr is a terminal. Print nothing inside it."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task(title)
+        with watch_progress(lambda line: display.update(task, description=f"{title}: {line}")):
+            yield
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """Turn a foreseen failure into one line and an exit status. Every command runs inside this."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UncertifiedWarning)  # the result and the exit status say it
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            yield
+    except BrokenPipeError:
+        raise  # as in `svmqp predict … | head`, which typer ends quietly
+    except (SVMQPError, OSError, MemoryError) as error:
+        typer.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        raise typer.Exit(NOT_CERTIFIED if isinstance(error, BackendError) else BAD_INPUT) from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,100 @@
+"""The options that several commands share, and the data and kernel that they describe."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from svmqp import datasets
+from svmqp.cli.console import note
+from svmqp.cli.scaling import ready_for, scaler_for
+from svmqp.errors import InputError
+from svmqp.files import Data, read_data
+from svmqp.kernels import RBF, KernelLike, Linear, Polynomial, Sigmoid
+
+_FILE = "A CSV or LIBSVM/svmlight file, plain or compressed."
+
+DataArgument = Annotated[Path, Argument(metavar="DATA", help=_FILE)]
+OptionalDataArgument = Annotated[
+    Path | None, Argument(metavar="[DATA]", help=f"{_FILE} Default: built-in data.")
+]
+LabelOption = Annotated[
+    str | None,
+    Option(
+        "--label",
+        metavar="COLUMN",
+        help="A CSV file's label column: a name, or a number from 1. Default: the last.",
+    ),
+]
+HeaderOption = Annotated[
+    bool | None,
+    Option(
+        "--header/--no-header",
+        help="Whether a CSV file names its columns, where that is unclear.",
+        show_default=False,
+    ),
+]
+DecimalOption = Annotated[
+    str | None, Option("--decimal", metavar="MARK", help="A CSV file's decimal mark, where that is unclear.")
+]
+EncodingOption = Annotated[str, Option("--encoding", metavar="NAME", help="The data file's encoding.")]
+ScaleOption = Annotated[bool, Option("--scale", help="Give each column mean 0 and variance 1.")]
+ScaleRangeOption = Annotated[bool, Option("--scale-range", help="Map each column to [-1, 1].")]
+COption = Annotated[float, Option("-C", "--C", help="The cost of slack; inf for the hard margin.")]
+KernelOption = Annotated[str, Option("--kernel", metavar="NAME", help="linear, poly, rbf or sigmoid.")]
+GammaOption = Annotated[
+    str, Option("--gamma", metavar="G", help="A number, a fraction such as 1/13, scale or auto.")
+]
+DegreeOption = Annotated[int, Option("--degree", help="The poly kernel's degree.")]
+Coef0Option = Annotated[float, Option("--coef0", help="The constant in the poly and sigmoid kernels.")]
+BackendOption = Annotated[
+    str, Option("--backend", metavar="NAME", help="auto, ipm, smo, cvxopt, osqp, cvxpy or cvxpy:SOLVER.")
+]
+TolOption = Annotated[float, Option("--tol", help="The relative duality gap to certify.")]
+TimeLimitOption = Annotated[
+    float | None, Option("--time-limit", metavar="SECONDS", help="Stop a solve after this long.")
+]
+JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def load_data(
+    file: Path | None,
+    label: str | bool | None = None,
+    scale: bool = False,
+    scale_range: bool = False,
+    **reading: Any,
+) -> Data:
+    """The file, or the built-in data for None, scaled if asked. `reading` goes to `read_data`."""
+    data = Data(*datasets.blobs()) if file is None else read_data(file, label, **reading)
+    for text in data.notes:
+        note(f"{file}: {text}")
+    scaler = scaler_for(data.X, scale, scale_range)
+    return data if scaler is None else replace(data, X=scaler.fit_transform(ready_for(scaler, data.X)))
+
+
+def parse_gamma(text: str) -> float | str:
+    if text in ("scale", "auto"):
+        return text
+    numerator, slash, denominator = text.partition("/")
+    try:
+        return float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"gamma must be a positive number, 'scale' or 'auto', not {text!r}") from None
+
+
+def build_kernel(name: str, gamma: str = "scale", degree: int = 3, coef0: float = 0.0) -> KernelLike:
+    scale = parse_gamma(gamma)
+    kernels = {
+        "linear": Linear(),
+        "poly": Polynomial(degree, scale, coef0),
+        "rbf": RBF(scale),
+        "sigmoid": Sigmoid(scale, coef0),
+    }
+    if name not in kernels:
+        raise InputError(f"kernel must be one of {', '.join(kernels)}, not {name!r}")
+    if name == "linear" and gamma != "scale":
+        note("the linear kernel has no gamma; did you mean --kernel rbf?")
+    return kernels[name]

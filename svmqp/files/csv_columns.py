@@ -1,0 +1,141 @@
+"""Decide which columns of a table are the features, and which is the label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from svmqp.errors import InputError
+from svmqp.files.data import Expected
+from svmqp.files.labels import label_value
+from svmqp.files.sheet import Sheet, key
+from svmqp.files.text import is_number, quoted
+
+LABEL_NAMES = frozenset({"label", "class", "target"})
+_MOST_NAMES_SHOWN = 12
+
+
+@dataclass
+class Columns:
+    """Positions, from 0. `blank` columns have no name, and must stay empty."""
+
+    features: list[int]
+    label: int | None = None
+    blank: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def choose_columns(sheet: Sheet, label: str | int | None, expected: Expected | None) -> Columns:
+    """`label` is a name, a number from 1, None to look for the label, or False if there is none."""
+    columns = _columns_in_use(sheet)
+    if label is not None and label is not False:
+        columns.label = _find(sheet, str(label), columns.features)
+    if expected and expected.feature_names and sheet.names:
+        _match_names(sheet, columns, expected, label is None)
+        return columns
+    if label is None and expected is None:
+        columns.label = _guess_label(sheet, columns.features)
+        if columns.label != columns.features[-1]:
+            columns.notes.append(f"{sheet.column_name(columns.label)} is taken as the label; see --label")
+    elif label is None and expected and len(columns.features) == expected.count + 1:
+        columns.label = _label_by_position(sheet, columns.features, expected)
+    columns.features = [column for column in columns.features if column != columns.label]
+    if not columns.features:
+        raise InputError("it has only one column; separate the columns with commas, semicolons or tabs")
+    if expected and len(columns.features) != expected.count:
+        raise InputError(
+            f"line {sheet.sample[0].line} has {len(columns.features)} columns, "
+            f"but the model has {expected.count} features, with or without a label"
+        )
+    return columns
+
+
+def _columns_in_use(sheet: Sheet) -> Columns:
+    unnamed = (column for column in range(sheet.width) if not (sheet.names and sheet.names[column]))
+    blank = {column for column in unnamed if not any(_values(sheet, column))}
+    columns = Columns([column for column in range(sheet.width) if column not in blank], blank=sorted(blank))
+    if sheet.names is None:
+        return columns
+    first = columns.features[0]
+    if sheet.names[first] in ("", "Unnamed: 0") and len(set(_values(sheet, first))) == len(sheet.sample):
+        columns.notes.append(f"column {first + 1} has no name, and is left out as the row names")
+        columns.features.remove(first)
+    seen: dict[str, int] = {}
+    for column in columns.features:
+        if seen.setdefault(sheet.names[column], column) != column:
+            raise InputError(
+                f"{sheet.column_name(column)} has the same name as column {seen[sheet.names[column]] + 1}"
+            )
+    return columns
+
+
+def _values(sheet: Sheet, column: int) -> list[str]:
+    return [row.cells[column] for row in sheet.sample]
+
+
+def _named(sheet: Sheet, wanted: list[str], among: list[int]) -> list[int | None]:
+    """The column with each name: exactly, or else but for its case."""
+    names = sheet.names or [""] * sheet.width
+    exact = {names[column]: column for column in among}
+    taken = set(wanted)
+    loose = {key(name): column for name, column in exact.items() if name not in taken}
+    return [exact[name] if name in exact else loose.pop(key(name), None) for name in wanted]
+
+
+def _find(sheet: Sheet, label: str, among: list[int]) -> int:
+    if sheet.names and (column := _named(sheet, [label], among)[0]) is not None:
+        return column
+    number = label_value(label)
+    if isinstance(number, int) and -len(among) <= number < 0:
+        return among[number]
+    if isinstance(number, int) and number - 1 in among:
+        return number - 1
+    names = f"a name ({_some([sheet.names[i] for i in among])}) or " if sheet.names else ""
+    raise InputError(
+        f"it has no column {quoted(label)} to be the label; "
+        f"give {names}a number from {among[0] + 1} to {among[-1] + 1}"
+    )
+
+
+def _guess_label(sheet: Sheet, among: list[int]) -> int:
+    """The last column, unless another is called the label, or has classes where the last has fractions."""
+    last = among[-1]
+    called = [column for column in among if sheet.names and key(sheet.names[column]) in LABEL_NAMES]
+    is_text = {column: not any(map(is_number, _values(sheet, column))) for column in among}
+    if last in called or is_text[last]:
+        return last
+    if len(called) == 1:
+        return called[0]
+    texts = [column for column in among if is_text[column]]
+    has_fractions = any(isinstance(label_value(cell, sheet.decimal), float) for cell in _values(sheet, last))
+    if has_fractions and len(texts) == 1 and len(set(_values(sheet, texts[0]))) < len(sheet.sample):
+        return texts[0]
+    return last
+
+
+def _label_by_position(sheet: Sheet, among: list[int], expected: Expected) -> int:
+    """Where the training file had it, if that is known."""
+    if expected.label_name and (sheet.names is None) == (expected.feature_names is None):
+        return _find(sheet, expected.label_name, among)
+    return _guess_label(sheet, among)
+
+
+def _match_names(sheet: Sheet, columns: Columns, expected: Expected, find_label: bool) -> None:
+    wanted, among = list(expected.feature_names or ()), [c for c in columns.features if c != columns.label]
+    found = _named(sheet, wanted, among)
+    if absent := [name for name, column in zip(wanted, found, strict=True) if column is None]:
+        raise InputError(f"its header lacks columns that the model needs: {_some(absent)}")
+    columns.features = [column for column in found if column is not None]
+    spare = sorted(set(among) - set(columns.features))
+    if find_label:
+        candidates = _named(
+            sheet, [expected.label_name] if expected.label_name else sorted(LABEL_NAMES), spare
+        )
+        columns.label = next((column for column in candidates if column is not None), None)
+    if unused := [sheet.names[column] for column in spare if column != columns.label and sheet.names]:
+        columns.notes.append(f"the model does not use these columns: {_some(unused)}")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(quoted, names[:_MOST_NAMES_SHOWN])) + (
+        ", …" if len(names) > _MOST_NAMES_SHOWN else ""
+    )

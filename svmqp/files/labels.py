@@ -1,0 +1,50 @@
+"""A column of labels, from the text that the user wrote."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.files.text import is_missing, is_number, quoted, why_not_finite
+from svmqp.runtime.arrays import Array
+
+_LARGEST_EXACT = 2**53
+
+
+def parse_labels(
+    texts: Sequence[str], place: Callable[[int], str], decimal: str = ".", allow_text: bool = True
+) -> tuple[Array, dict[Any, str]]:
+    """The labels, and the first spelling of each numeric one. `place` says where a row's label stands.
+
+    Numbers stay numbers so that they sort as numbers: as text, "-1" would be greater than "+1".
+    """
+    counts = Counter(texts)
+    values = {text: label_value(text, decimal) for text in counts}
+    words = [text for text, value in values.items() if isinstance(value, str)]
+    for text, value in values.items():
+        if is_missing(text) or (not allow_text if isinstance(value, str) else not math.isfinite(value)):
+            raise InputError(f"{place(texts.index(text))}: bad label: {why_not_finite(text)}")
+    if words and sum(counts[word] for word in words) == len(words) < len(texts) / 2:
+        row = texts.index(words[0])
+        advice = "; if this line names the columns, pass --header" if row == 0 else ""
+        raise InputError(f"{place(row)}: the label {quoted(words[0])} is text among numbers{advice}")
+    if words or any(isinstance(value, int) and abs(value) > _LARGEST_EXACT for value in values.values()):
+        composed = {text: unicodedata.normalize("NFC", text) for text in counts}
+        return np.array([composed[text] for text in texts], dtype=object), {}
+    return np.array([values[text] for text in texts]), {values[text]: text for text in reversed(counts)}
+
+
+def label_value(text: str, decimal: str = ".") -> Any:
+    """An int or a float if the text is one, else the text."""
+    if not is_number(text) or {".": ",", ",": "."}[decimal] in text:
+        return text
+    value = float(text.replace(",", "."))
+    if math.isfinite(value) and text.lstrip("+-").isdecimal():
+        return int(text)
+    return int(value) if value.is_integer() and abs(value) <= _LARGEST_EXACT else value

@@ -1,0 +1,189 @@
+"""Find the table in a CSV file: its separator, its header, its first row and its decimal mark."""
+
+from __future__ import annotations
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from svmqp.errors import InputError
+from svmqp.files.text import is_number, quoted
+
+_SEPARATORS = "\t;,| "  # a tie goes to the earlier: 1,5;a has a decimal comma
+_SAMPLE_ROWS = 100
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Sheet:
+    """The table in some lines of text.
+
+    Attributes:
+        width: The number of cells in a row.
+        names: The header's cells, or None.
+        sample: The first rows of data.
+        decimal: "." or ",".
+    """
+
+    def __init__(self, lines: list[str], header: bool | None, decimal: str | None, known: set[str]) -> None:
+        """`known` holds the keys of names that mark a row as the header even if it has numbers too."""
+        self._lines = lines
+        self._separator = max(_SEPARATORS, key=self._share_of_numbers)
+        if self._share_of_numbers(self._separator) < 0:
+            self._separator = ","
+        top = list(islice(self._records(self._separator), _SAMPLE_ROWS))
+        if not top:
+            raise InputError("it is empty")
+        heading, self._start = _find_header(top, header, known)
+        self.sample = top[self._start :]
+        if not self.sample:
+            raise InputError("it has no rows of numbers")
+        self.names = None if heading is None else [unicodedata.normalize("NFC", c) for c in heading.cells]
+        self._first = heading or self.sample[0]
+        self.width = len(self._first.cells)
+        self.sample = list(islice(self.rows(), _SAMPLE_ROWS))
+        self.decimal = decimal or self._find_decimal()
+
+    def rows(self) -> Iterator[Record]:
+        """Each row of data, `width` cells wide."""
+        for line, cells in islice(self._records(self._separator), self._start, None):
+            if len(cells) != self.width:
+                if any(cells[self.width :]) or any(self._first.cells[len(cells) :]):
+                    raise InputError(
+                        f"line {line} has {len(cells)} columns, but line {self._first.line} has {self.width}"
+                    )
+                cells = (cells + [""] * self.width)[: self.width]
+            yield Record(line, cells)
+
+    def column_name(self, column: int) -> str:
+        name = f" ({quoted(self.names[column])})" if self.names and self.names[column] else ""
+        return f"column {column + 1}{name}"
+
+    def place(self, line: int, column: int) -> str:
+        return f"line {line}, {self.column_name(column)}"
+
+    def _records(self, separator: str) -> Iterator[Record]:
+        """The rows that are not empty, each with the line on which it starts."""
+        lines = (line.rstrip(" ") + "\n" for line in self._lines)
+        reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+        try:
+            for row in reader:
+                if any(cells := list(map(str.strip, row))):
+                    yield Record(line, cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"line {line} is not valid CSV ({error}); check its quotes") from None
+
+    def _share_of_numbers(self, separator: str) -> float:
+        """Among the cells that this separator gives; −1 if it does not split the rows."""
+        top: list[Record] = []
+        with suppress(InputError):
+            top.extend(islice(self._records(separator), _SAMPLE_ROWS))
+        if not top or _usual_width(top) < 2:
+            return -1.0
+        cells = [cell for row in top for cell in row.cells if cell]
+        return sum(map(is_number, cells)) / len(cells)
+
+    def _find_decimal(self) -> str:
+        """The mark in the first number that cannot have a thousands separator instead."""
+        usual, doubt = "," if self._separator == ";" else ".", None
+        for line, cells in self.rows():
+            if not re.search("[.,]", "".join(cells)):
+                continue
+            for column, cell in enumerate(cells):
+                mark = "," if "," in cell else "."
+                if mark in cell and is_number(cell):
+                    if not _MAYBE_THOUSANDS.fullmatch(cell):
+                        return mark
+                    if mark != usual and doubt is None:
+                        doubt = (
+                            f"{self.place(line, column)}: {quoted(cell)} is ambiguous; pass --decimal '{mark}' "
+                            "if that is a decimal mark, or save the file without thousands separators"
+                        )
+        if doubt:
+            raise InputError(doubt)
+        return usual
+
+
+def key(name: str) -> str:
+    """A column name, whatever its case, its surrounding spaces or the way its accents are stored."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def _usual_width(rows: list[Record]) -> int:
+    """The commonest number of cells up to the last filled one; in a tie, the later rows' number."""
+    ends = (max(i for i, cell in enumerate(row.cells, 1) if cell) for row in reversed(rows))
+    return Counter(ends).most_common(1)[0][0]
+
+
+def _find_header(top: list[Record], header: bool | None, known: set[str]) -> tuple[Record | None, int]:
+    """The header, if there is one, and the position of the first row of data."""
+    filled = [sum(map(bool, row.cells)) for row in top]
+    numbers = [sum(map(is_number, row.cells)) for row in top]
+    width = Counter(reversed(filled)).most_common(1)[0][0]
+    # A header may leave one cell empty, above the row names. A narrower row above it is a title.
+    is_wide = [count >= max(width - 1, min(width, 2)) for count in filled]
+    # "Rows,120" can stand above a header; a fuller row of numbers cannot.
+    end = next(
+        (i for i, row in enumerate(top) if numbers[i] and _starts_table(row, numbers[i], width)), len(top)
+    )
+    headings = [
+        i for i in range(end) if is_wide[i] and not numbers[i] and not _shares_a_value(top[i], top[end:])
+    ]
+    if end == len(top) and len(top) > 1:
+        headings = headings[:1]  # no numbers at all: let the first row of data report it
+    if headings and header is not False:
+        last = headings[-1]
+        if (
+            last - 1 in headings
+            and top[last - 1].line + 1 == top[last].line
+            and filled[last - 1] >= width > 1
+        ):
+            raise InputError(
+                f"lines {top[last - 1].line} and {top[last].line} both look like a header, with no numbers; "
+                "keep one row of column names, and no row of units"
+            )
+        return top[last], last + 1
+    start = next(
+        (i for i in range(len(top)) if is_wide[i] or numbers[i] or _shares_a_value(top[i], top[i + 1 :])), 0
+    )
+    first = top[start]
+    if header is None:
+        header = _is_header_with_numbers(first, top[start + 1 :], known)
+    return (first, start + 1) if header else (None, start)
+
+
+def _starts_table(row: Record, numbers: int, width: int) -> bool:
+    return numbers > 1 or is_number(row.cells[0]) or sum(map(bool, row.cells)) >= width
+
+
+def _shares_a_value(row: Record, others: list[Record]) -> bool:
+    """Whether one of its words recurs in its column, as a label does and a name does not."""
+    return any(
+        cell and cell == below and not is_number(cell)
+        for other in others
+        if other.cells != row.cells
+        for cell, below in zip(row.cells, other.cells, strict=False)
+    )
+
+
+def _is_header_with_numbers(row: Record, below: list[Record], known: set[str]) -> bool:
+    if _shares_a_value(row, below):
+        return False
+    if any(key(cell) in known for cell in row.cells if cell and not is_number(cell)):
+        return True
+    numbers = [cell for cell in row.cells if is_number(cell)]
+    if len(numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]:
+        raise InputError(
+            f"line {row.line} counts 0, 1, 2, so it may be data or a header; pass --header or --no-header"
+        )
+    return False
