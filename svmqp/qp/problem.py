@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.errors import InputError
+from svmqp.qp import transforms
 from svmqp.qp.solution import Solution
 from svmqp.qp.structure import GramHessian, Hessian, MatrixHessian, Rows
 from svmqp.runtime import memory
@@ -90,6 +91,21 @@ class QP:
         """½xᵀPx + qᵀx."""
         x = as_vector(x, "x", self.size)
         return float((x * (0.5 * self._hessian.dot(x) + self.q)).sum())
+
+    def dual(self) -> QP:
+        """The Lagrangian dual, as a QP that minimises, so its optimal value is minus this one's.
+
+        It is: minimise ½uᵀPu + hᵀz + bᵀy subject to Pu + q + Gᵀz + Aᵀy = 0 and z ≥ 0, over (u, z, y).
+        u has an entry for each nonzero row of P, and z one for each finite entry of h.
+
+        Raises:
+            IndefiniteKernelError: P is indefinite.
+        """
+        return transforms.lagrangian_dual(self)
+
+    def with_constraints(self, *, G: Any = None, h: Any = None, A: Any = None, b: Any = None) -> QP:
+        """A new QP that also has Gx ≤ h and Ax = b. The new rows of G come just before the bounds."""
+        return transforms.with_constraints(self, G, h, A, b)
 
     def __repr__(self) -> str:
         return f"QP({self.size} variables, {len(self.h)} inequalities, {len(self.b)} equalities)"
