@@ -1,0 +1,65 @@
+"""The classes of a training set, and their weights."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+
+from svmqp.errors import InputError
+from svmqp.estimators.inputs import as_input_errors
+from svmqp.formulations.labels import _as_labels
+from svmqp.runtime.arrays import EPS, Array, as_number
+
+
+def weighted_classes(y: Array, weights: Array, class_weight: Any) -> tuple[Array, Array, Array]:
+    """The classes that have any weight, their class weights, and each row's class number or −1."""
+    y = _as_labels(y, len(weights))
+    try:
+        labels, codes = np.unique(y, return_inverse=True)
+    except TypeError:
+        raise InputError("the labels in y have no order; give them one type") from None
+    with as_input_errors():
+        check_classification_targets(y)
+    totals = np.bincount(codes, weights)
+    factors = _class_weights(class_weight, labels.tolist(), totals)
+    is_kept = (totals > 0) & (factors > 0)
+    if is_kept.sum() < 2:
+        found = f"only one class, {labels[is_kept].tolist()[0]!r}," if is_kept.any() else "no class"
+        raise InputError(f"y has {found} with any weight; the number of classes has to be greater than one")
+    return labels[is_kept], factors[is_kept], np.where(is_kept, np.cumsum(is_kept) - 1, -1)[codes]
+
+
+def _class_weights(class_weight: Any, labels: list[Any], totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(labels))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return np.divide(totals[totals > 0].mean(), totals, out=np.zeros(len(totals)), where=totals > 0)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"class_weight must be None, 'balanced' or a dictionary, not {class_weight!r}")
+    for label, weight in class_weight.items():
+        if not (isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf):
+            raise InputError(f"class_weight of {label!r} must be a finite number, 0 or more, not {weight!r}")
+    # A fold may lack a class, so an unknown label is taken for a slip only if some class has no weight.
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and (unnamed := [label for label in labels if label not in class_weight]):
+        raise InputError(
+            f"class_weight names {unknown}, which y lacks; the classes {unnamed} are not in class_weight"
+        )
+    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+
+
+def require_feasible_nu(nu: Any, classes: Array, totals: Array) -> None:
+    """The range that suits every pair is that of the lightest class against the heaviest."""
+    pair = np.argsort(totals)[[0, -1]]
+    most = 2 * totals[pair[0]] / totals[pair].sum()
+    if not 0 < as_number(nu, "nu") <= most * (1 + 4 * EPS):
+        light, heavy = classes[pair].tolist()
+        raise InputError(
+            f"nu={nu:g} is infeasible: the feasible range is 0 < nu <= {most:.6g}, "
+            f"twice the share of class {light!r} in the weight of {light!r} and {heavy!r}"
+        )

@@ -1,0 +1,205 @@
+"""Classification, one class against another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from svmqp.backends import Backend
+from svmqp.errors import InputError
+from svmqp.estimators import calibration, voting
+from svmqp.estimators.base import BaseSVM
+from svmqp.estimators.classes import require_feasible_nu, weighted_classes
+from svmqp.estimators.inputs import checked_targets
+from svmqp.estimators.results import Problems
+from svmqp.estimators.training import Outcome
+from svmqp.fitting import routes
+from svmqp.formulations import Formulation, NuDual
+from svmqp.kernels import KernelLike
+from svmqp.runtime.arrays import Array, Matrix
+
+
+class BaseClassifier(ClassifierMixin, BaseSVM):
+    """One binary problem for each pair of classes."""
+
+    _sigmoids: Array | None = None
+
+    def decision_function(self, X: Any) -> Array:
+        """With two classes, f(x), positive for `classes_[1]`; with more, as `decision_function_shape` says."""
+        machine, X = self._prepare(X)
+        if len(self.classes_) == 2:
+            return machine.values(X)[:, 0]
+        return machine.values(X) if self.decision_function_shape == "ovo" else voting.class_scores(machine, X)
+
+    def predict(self, X: Any) -> Array:
+        """The label of each row."""
+        machine, X = self._prepare(X)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        if len(self.classes_) == 2:
+            return self.classes_[(machine.values(X)[:, 0] > 0).astype(np.intp)]
+        if self.break_ties:
+            return self.classes_[voting.class_scores(machine, X).argmax(axis=1)]
+        return self.classes_[voting.winners(machine, X)]
+
+    def _wants_probabilities(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    @available_if(_wants_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`; only with `probability=True`."""
+        machine, X = self._prepare(X)
+        if self._sigmoids is None:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        scores = machine.values(X) if len(self.classes_) == 2 else voting.class_scores(machine, X)
+        return calibration.probabilities(scores, self._sigmoids)
+
+    @available_if(_wants_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def _formulator(self, class_totals: Array) -> Callable[..., Formulation]:
+        raise NotImplementedError
+
+    def _problems(self, X: Matrix, y: Any, weights: Array) -> Problems:
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise InputError(
+                f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}"
+            )
+        if self.probability not in (True, False, "deprecated"):
+            raise InputError(f"probability must be True or False, not {self.probability!r}")
+        y = checked_targets(y, X.shape[0])
+        self.classes_, self.class_weight_, codes = weighted_classes(y, weights, self.class_weight)
+        weights = np.where(codes >= 0, weights, 0.0)
+        kernel = self._kernel_for(X, weights)  # as in scikit-learn, class weights do not move gamma
+        weights = weights * self.class_weight_[codes]
+        formulate = self._formulator(np.bincount(codes + 1, weights)[1:])
+        return Problems(formulate, kernel, X, y.copy(), weights, codes, len(self.classes_))
+
+    def _conclude(self, problems: Problems, outcomes: Sequence[Outcome]) -> None:
+        if self._wants_probabilities():
+            self._sigmoids = calibration.fit_sigmoids(self, problems)
+        super()._conclude(problems, outcomes)
+
+
+class SVC(BaseClassifier):
+    """C-support vector classification, in place of `sklearn.svm.SVC`.
+
+    The parameters are scikit-learn's. `shrinking`, `cache_size`, `verbose` and `random_state` have no
+    effect, and these are new or differ:
+
+    Args:
+        tol: The relative duality gap to certify, not LIBSVM's stopping threshold.
+        max_iter: A limit on the backend's iterations in each binary problem; refinement still follows.
+        backend: Any backend that `svmqp.fit` takes.
+        warm_start: Start from the last fit's α, as after `set_params(C=...)`.
+        time_limit: Seconds for all binary problems together.
+        n_jobs: How many class pairs joblib trains at once.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-9,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.backend = backend
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+
+    def _formulator(self, class_totals: Array) -> Callable[..., Formulation]:
+        return partial(routes.formulate, C=self.C, formulation="auto", backend=self.backend)
+
+
+class NuSVC(BaseClassifier):
+    """ν-support vector classification, in place of `sklearn.svm.NuSVC`; see `SVC` for what differs.
+
+    `fit` raises `InputError` if `nu` is infeasible, or so small that the optimum is w = 0.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-9,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.backend = backend
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+
+    def _formulator(self, class_totals: Array) -> Callable[..., Formulation]:
+        require_feasible_nu(self.nu, self.classes_, class_totals)
+        return partial(NuDual, nu=self.nu)

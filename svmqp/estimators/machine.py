@@ -1,0 +1,144 @@
+"""The fitted decision functions of an estimator, in LIBSVM's layout and with scikit-learn's signs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.errors import InputError
+from svmqp.kernels import Expansion, Kernel, Linear, Precomputed
+from svmqp.runtime.arrays import Array, Matrix, dense
+
+
+@dataclass(frozen=True)
+class Function:
+    """One decision function: Σ coef·K(x, training row) + intercept, or w·x + intercept."""
+
+    rows: Array
+    coef: Array
+    intercept: float
+    w: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """Decision functions that share their support vectors.
+
+    With two classes the one function is positive for the second. With more, there is a function for
+    each pair i < j, positive for i, and a vector of class i has its coefficient for the pair {i, j}
+    in row j − 1 of `dual_coef` if j > i, and in row j otherwise.
+
+    Attributes:
+        kernel: The kernel, with every parameter as a number.
+        support: The training row of each vector, if known.
+        vectors: The support vectors, grouped by class; None for a precomputed kernel.
+        counts: The number of vectors in each class; one number where there are no classes.
+        dual_coef: The coefficients, dense, with a column for each vector.
+        intercept: One for each function.
+        weights: For the linear kernel, a row w for each function.
+        precedence: The classes in the order that settles a tied vote, if not the sorted one.
+    """
+
+    kernel: Kernel
+    support: Array | None
+    vectors: Matrix | None
+    counts: Array
+    dual_coef: Array
+    intercept: Array
+    weights: Matrix | None = None
+    precedence: Array | None = None
+
+    @classmethod
+    def of(cls, functions: Sequence[Function], kernel: Kernel, X: Matrix, codes: Array, size: int) -> Machine:
+        """Join functions on the rows X, whose classes `codes` are numbered below `size`."""
+        support = np.unique(np.concatenate([function.rows for function in functions]))
+        support = support[np.argsort(codes[support], kind="stable")]
+        columns = np.zeros(len(codes), np.intp)
+        columns[support] = np.arange(len(support))
+        dual_coef = np.zeros((max(size - 1, 1), len(support)))
+        for (first, second), function in zip(class_pairs(max(size, 2)), functions, strict=True):
+            places = np.where(codes[function.rows] == first, second - 1, first)
+            dual_coef[places, columns[function.rows]] = function.coef
+        weights = None
+        if isinstance(kernel, Linear):
+            rows = [np.asarray(function.w)[None] for function in functions]
+            weights = sp.vstack(list(map(sp.csr_array, rows))) if sp.issparse(X) else np.vstack(rows)
+        return cls(
+            kernel,
+            support.astype(np.int32),
+            None if isinstance(kernel, Precomputed) else X[support],
+            np.bincount(codes[support], minlength=size).astype(np.int32),
+            dual_coef,
+            np.array([function.intercept for function in functions]),
+            weights,
+        )
+
+    def values(self, X: Matrix) -> Array:
+        """A column for each function."""
+        if self.weights is not None:  # Σ αᵢyᵢxᵢ would cancel
+            return dense(X @ self.weights.T) + self.intercept
+        vectors = self.support if self.vectors is None else self.vectors
+        coef = self.dual_coef[0] if len(self.intercept) == 1 else self.coef_by_function()
+        return Expansion(self.kernel, vectors, coef)(X).reshape(-1, len(self.intercept)) + self.intercept
+
+    def coef_by_function(self) -> Matrix:
+        """The coefficients as a sparse matrix, with a row for each vector and a column for each function."""
+        places, vectors = np.nonzero(self.dual_coef)
+        own = np.repeat(np.arange(len(self.counts)), self.counts)[vectors]
+        functions = pair_numbers(max(len(self.counts), 2))[own, places + (places >= own)]
+        shape = (self.dual_coef.shape[1], len(self.intercept))
+        return sp.csr_array((self.dual_coef[places, vectors], (vectors, functions)), shape=shape)
+
+    def widened(self, columns: int) -> Machine:
+        """The same functions of rows that have more features, in which every vector is zero."""
+        vectors, weights = (None if m is None else padded(m, columns) for m in (self.vectors, self.weights))
+        return replace(self, vectors=vectors, weights=weights)
+
+    def require_consistent(self, columns: int, classes: int) -> None:
+        """Check numbers that came from a file. `classes` is 1 where there are none."""
+        if self.counts.shape != (classes,) or self.counts.dtype.kind != "i" or self.counts.min() < 0:
+            raise InputError("the counts of support vectors do not fit the classes")
+        size, functions = int(self.counts.sum()), max(classes * (classes - 1) // 2, 1)
+        is_precomputed = isinstance(self.kernel, Precomputed)
+        for name, array, shape in (
+            ("coefficients", self.dual_coef, (max(classes - 1, 1), size)),
+            ("intercepts", self.intercept, (functions,)),
+            ("support vectors", self.vectors, None if is_precomputed else (size, columns)),
+            ("weights", self.weights, (functions, columns) if isinstance(self.kernel, Linear) else None),
+        ):
+            if (found := getattr(array, "shape", None)) != shape:
+                raise InputError(f"the {name} have shape {found}, not {shape}")
+            values = array.data if sp.issparse(array) else array
+            if shape and not (values.dtype == np.float64 and np.isfinite(values).all()):
+                raise InputError(f"the {name} are not all finite float64 numbers")
+        if is_precomputed or self.support is not None:
+            rows = np.asarray(self.support)
+            limit = columns if is_precomputed else np.inf
+            is_in_range = rows.dtype.kind == "i" and ((rows >= 0) & (rows < limit)).all()
+            if rows.shape != (size,) or not is_in_range:
+                raise InputError("the row numbers of the support vectors are wrong")
+        if self.precedence is not None and (
+            self.precedence.dtype.kind != "i" or sorted(self.precedence) != list(range(classes))
+        ):
+            raise InputError("the precedence is not an order of the classes")
+
+
+def class_pairs(size: int) -> Array:
+    """The rows (0, 1), (0, 2), …, (1, 2), …: the order of the functions."""
+    return np.column_stack(np.triu_indices(size, 1))
+
+
+def pair_numbers(size: int) -> Array:
+    """A symmetric table of each pair's place in `class_pairs`."""
+    numbers = np.zeros((size, size), np.intp)
+    numbers[np.triu_indices(size, 1)] = np.arange(size * (size - 1) // 2)
+    return numbers + numbers.T
+
+
+def padded(matrix: Matrix, columns: int) -> Matrix:
+    """A sparse matrix with columns of zeros added on the right."""
+    matrix = sp.csr_array(matrix)
+    return sp.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], columns))
