@@ -73,6 +73,8 @@ class ActiveSet:
                     break
                 if not self._enter(variable, noise):
                     floor = 2 * violations[variable] / noise[variable]
+                elif noise[variable] > 1e-6 * np.abs(face.residuals).max():
+                    break  # the residuals have collapsed, and the basis's rounding errors now loom large
             if effort.corrections == before:
                 return
 
@@ -107,10 +109,10 @@ class ActiveSet:
                 face.remove(blocker)
                 effort.corrections += 1
                 continue
-            worst = float((np.abs(face.residuals) / face.noise())[face.basis].max())
-            if worst <= 0.25 or not worst < previous / 4:
+            errors = np.abs(face.residuals[face.basis])
+            if (errors <= face.noise()[face.basis] / 4).all() or not errors.max() < previous / 4:
                 return
-            previous = worst
+            previous = errors.max()
 
     def _reachable_shortfall(self) -> Array:
         """What the sums lack, unless that is only rounding."""

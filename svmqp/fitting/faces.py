@@ -79,17 +79,18 @@ class Face:
     def newton(self, shortfall: Array) -> Direction:
         """The step that zeroes the basis's residuals, and adds `shortfall` to the sums."""
         pull = self._solve(self.residuals[self.basis], transposed=True)
-        offsets, correction = self._balance(pull, shortfall)
+        T = self._rotated_sums()
+        offsets, correction = _balance(T, pull @ T - shortfall)
         rotated = pull - correction
         return Direction(self.basis, self._solve(rotated), offsets, self._change_of_w(rotated, None))
 
     def entering(self, variable: int, projection: Projection) -> Direction:
         """Raise one variable by 1, while the basis keeps its residuals and the sums."""
-        pull = -projection.coordinates
-        offsets, correction = self._balance(pull, -self._indicators[variable])
-        beta = self._solve(pull - correction)
+        T = self._rotated_sums()
+        offsets, correction = _balance(T, self._imbalance(variable, projection, T))
+        beta = self._solve(-projection.coordinates - correction)
         index, beta = np.append(self.basis, variable), np.append(beta, 1.0)
-        if self._is_dependent(projection, np.abs(beta) * self._lengths[index]):
+        if self._is_dependent(projection, index, beta):
             return Direction(index, beta, 0 * offsets)
         curvature = projection.squared_distance + float(correction @ correction)
         return Direction(index, beta, offsets, self._change_of_w(-correction, projection), curvature)
@@ -102,23 +103,28 @@ class Face:
         """A bound on what `shifting` does to any residual."""
         return float(np.abs(change) @ self._lengths[index] * self._lengths.max())
 
-    def _is_dependent(self, projection: Projection, term_sizes: Array) -> bool:
+    def _is_dependent(self, projection: Projection, index: Array, beta: Array) -> bool:
         raise NotImplementedError
 
     def _change_of_w(self, rotated: Array, entering: Projection | None) -> Array | None:
         return None
 
-    def _balance(self, pull: Array, shortfall: Array) -> tuple[Array, Array]:
-        """The change of offsets that makes R⁻¹(pull − correction) add `shortfall` to the sums."""
-        T = np.column_stack(
-            [self._solve(column, transposed=True) for column in self._indicators[self.basis].T]
-        )
-        right = pull @ T - shortfall
-        offsets = right / (T[:, 0] @ T[:, 0]) if len(right) == 1 else np.linalg.solve(T.T @ T, right)
-        return offsets, T @ offsets
+    def _rotated_sums(self) -> Array:
+        """T = R⁻ᵀE, for the basis's group indicators E."""
+        return np.column_stack([self._solve(sums, transposed=True) for sums in self._indicators[self.basis].T])
+
+    def _imbalance(self, variable: int, projection: Projection, T: Array) -> Array:
+        """What a variable adds to the sums beyond what its projection does."""
+        return self._indicators[variable] - projection.coordinates @ T
 
     def _solve(self, right: Array, transposed: bool = False) -> Array:
         return blas.dtrsv(self._R, right, trans=transposed) if len(right) else right
+
+
+def _balance(T: Array, excess: Array) -> tuple[Array, Array]:
+    """The change of offsets that takes `excess` out of the sums, and its effect in rotated terms."""
+    offsets = excess / (T[:, 0] @ T[:, 0]) if len(excess) == 1 else np.linalg.solve(T.T @ T, excess)
+    return offsets, T @ offsets
 
 
 class FeatureFace(Face):
@@ -128,6 +134,10 @@ class FeatureFace(Face):
         super().__init__(box, beta, offsets, targets, squared_row_norms(features))
         self._features, self._magnitudes, self.w = features, np.abs(features), w
         self._Q = np.zeros((features.shape[1] + len(offsets), 0), order="F")
+        # Independence is judged with every column in its own unit, as columns may differ by 1e14.
+        units = np.append(self._magnitudes.max(axis=0), np.full(len(offsets), math.sqrt(self._weight)))
+        self._units = np.where(units > 0, units, 1.0)
+        self._unit_lengths = np.sqrt(squared_row_norms(features / self._units[: len(w)]) + 1)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -139,14 +149,14 @@ class FeatureFace(Face):
         )
 
     def start_basis(self, candidates: Array) -> None:
-        columns = (self._extended(candidates) / self._lengths[candidates, None]).T
+        columns = (self._extended(candidates) / self._units / self._unit_lengths[candidates, None]).T
+        R, order = qr(columns, mode="r", pivoting=True, overwrite_a=True, check_finite=False)
+        chosen = candidates[order[: int((np.abs(R.diagonal()) > 1e-12).sum())]]
+        # With the largest rows first and column pivoting, QR is accurate row by row (Cox and Higham).
+        by_size = np.argsort(-self._units)
+        columns = self._extended(chosen).T[by_size]
         Q, R, order = qr(columns, mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
-        rank = int((np.abs(R.diagonal()) > 1e-13).sum())
-        self.basis = candidates[order[:rank]]
-        self._Q, self._R = (
-            np.asfortranarray(Q[:, :rank]),
-            np.asfortranarray(R[:rank, :rank] * self._lengths[self.basis]),
-        )
+        self.basis, self._Q, self._R = chosen[order], np.asfortranarray(Q[np.argsort(by_size)]), np.asfortranarray(R)
 
     def noise(self) -> Array:
         assert self.w is not None
@@ -155,21 +165,35 @@ class FeatureFace(Face):
 
     def project(self, variable: int) -> Projection:
         remainder, coordinates = self._extended(variable), np.zeros(len(self.basis))
-        for _ in range(2):  # Gram-Schmidt twice is enough
+        for _ in range(3):  # Gram-Schmidt; the third pass is for columns of very different sizes
             part = remainder @ self._Q
             remainder, coordinates = remainder - self._Q @ part, coordinates + part
         is_full = len(self.basis) == len(remainder)
         return Projection(coordinates, 0.0 if is_full else float(remainder @ remainder), remainder)
 
-    def _is_dependent(self, projection: Projection, term_sizes: Array) -> bool:
-        return math.sqrt(projection.squared_distance) <= 4 * EPS * term_sizes.sum()
+    def _is_dependent(self, projection: Projection, index: Array, beta: Array) -> bool:
+        if projection.remainder is None or projection.squared_distance == 0:
+            return True
+        rounding = 8 * EPS * (np.abs(beta) @ self._unit_lengths[index])
+        return bool(np.linalg.norm(projection.remainder / self._units) <= rounding)
+
+    # The indicator rows of Q and of the remainder give these two without cancellation.
+
+    def _rotated_sums(self) -> Array:
+        return self._Q[-len(self.offsets) :].T / math.sqrt(self._weight)
+
+    def _imbalance(self, variable: int, projection: Projection, T: Array) -> Array:
+        assert projection.remainder is not None
+        return projection.remainder[-len(self.offsets) :] / math.sqrt(self._weight)
 
     def shifting(self, index: Array, change: Array) -> Direction:
         return Direction(index, change, 0 * self.offsets, change @ self._features[index])
 
     def _change_of_w(self, rotated: Array, entering: Projection | None) -> Array:
         change = self._Q @ rotated
-        return (change if entering is None else change + entering.remainder)[: self._features.shape[1]]
+        if entering is not None and entering.remainder is not None:
+            change += entering.remainder
+        return change[: self._features.shape[1]]
 
     def move(self, direction: Direction, length: float) -> None:
         super().move(direction, length)
@@ -229,7 +253,8 @@ class KernelFace(Face):
             distance = max(distance, self._weight * 1e-8)  # it must join, even if the kernel is indefinite
         return Projection(coordinates, float(distance))
 
-    def _is_dependent(self, projection: Projection, term_sizes: Array) -> bool:
+    def _is_dependent(self, projection: Projection, index: Array, beta: Array) -> bool:
+        term_sizes = beta * self._lengths[index]
         return projection.squared_distance <= 2 * EPS * float(term_sizes @ term_sizes)
 
     def move(self, direction: Direction, length: float) -> None:

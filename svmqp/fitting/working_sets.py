@@ -156,8 +156,10 @@ class WorkingSets:
         if self.w is None:
             return False
         combined = self._features.T @ self.beta
-        drift = combined - self.w
-        if math.sqrt(dot(drift, drift)) <= 32 * EPS * dot(np.abs(self.beta), self.problem.gram.lengths):
-            return False
-        self._set_w(combined)
-        return True
+        support = np.flatnonzero(self.beta)
+        sample = support[:: max(1, len(support) // 2000)]
+        rounding = 32 * EPS * (abs(self._features[sample]).T @ np.abs(self.beta[sample])) * len(support) / max(len(sample), 1)
+        has_strayed = np.abs(combined - self.w) > rounding + 1e-12 * math.sqrt(dot(self.w, self.w))
+        if has_strayed.any():
+            self._set_w(np.where(has_strayed, combined, self.w))
+        return bool(has_strayed.any())
