@@ -55,14 +55,18 @@ def progress(title: str = "working") -> Iterator[None]:
             yield
 
 
+def silent_about_certificates() -> warnings.catch_warnings[None]:
+    """The result and the exit status say what this warning would."""
+    return warnings.catch_warnings(action="ignore", category=UncertifiedWarning)
+
+
 @contextmanager
 def clear_errors() -> Iterator[None]:
     """Turn a foreseen failure into one line and an exit status. Every command runs inside this."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UncertifiedWarning)  # the result and the exit status say it
+        with silent_about_certificates():
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             yield
     except BrokenPipeError:

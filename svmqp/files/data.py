@@ -37,12 +37,13 @@ class Data:
 
 @dataclass(frozen=True)
 class Expected:
-    """The columns that a model was trained on."""
+    """The columns that a model was trained on. One from a LIBSVM file also takes further ones."""
 
     count: int
     feature_names: tuple[str, ...] | None
     label_name: str | None
     first_index: int
+    takes_more: bool
 
     @classmethod
     def by(cls, model: Any) -> Expected:
@@ -52,4 +53,5 @@ class Expected:
             None if names is None else tuple(names),
             getattr(model, "label_name_", None),
             getattr(model, "first_index_", 1),
+            getattr(model, "from_libsvm_", False),
         )

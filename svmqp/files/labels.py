@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from svmqp.files.text import is_missing, is_number, quoted, why_not_finite
 from svmqp.runtime.arrays import Array
 
 _LARGEST_EXACT = 2**53
+_CODE = re.compile(r"0\d+|[+-]?\d{16,}")  # as numbers, these would lose their zeros or their last digits
 
 
 def parse_labels(
@@ -34,7 +36,7 @@ def parse_labels(
         row = texts.index(words[0])
         advice = "; if this line names the columns, pass --header" if row == 0 else ""
         raise InputError(f"{place(row)}: the label {quoted(words[0])} is text among numbers{advice}")
-    if words or any(isinstance(value, int) and abs(value) > _LARGEST_EXACT for value in values.values()):
+    if words or (allow_text and any(map(_CODE.fullmatch, counts))):
         composed = {text: unicodedata.normalize("NFC", text) for text in counts}
         return np.array([composed[text] for text in texts], dtype=object), {}
     return np.array([values[text] for text in texts]), {values[text]: text for text in reversed(counts)}
@@ -45,6 +47,4 @@ def label_value(text: str, decimal: str = ".") -> Any:
     if not is_number(text) or {".": ",", ",": "."}[decimal] in text:
         return text
     value = float(text.replace(",", "."))
-    if math.isfinite(value) and text.lstrip("+-").isdecimal():
-        return int(text)
     return int(value) if value.is_integer() and abs(value) <= _LARGEST_EXACT else value

@@ -106,8 +106,8 @@ class Sheet:
                         return mark
                     if mark != usual and doubt is None:
                         doubt = (
-                            f"{self.place(line, column)}: {quoted(cell)} is ambiguous; pass --decimal '{mark}' "
-                            "if that is a decimal mark, or save the file without thousands separators"
+                            f"{self.place(line, column)}: {quoted(cell)} is ambiguous; if '{mark}' is "
+                            f"the decimal mark, pass --decimal '{mark}'; if it marks thousands, remove it"
                         )
         if doubt:
             raise InputError(doubt)

@@ -56,7 +56,7 @@ def read_svmlight(lines: list[str], expected: Expected | None, needs_labels: boo
     if zero_based and expected.first_index:
         row = np.searchsorted(X.indptr, X.indices.argmin(), side="right") - 1
         raise InputError(f"line {rows[row].line} has index 0, but the model's features count from 1")
-    end = expected.first_index + expected.count
+    end = max(expected.first_index + expected.count, X.shape[1] if expected.takes_more else 0)
     notes = [f"features past index {end - 1} are left out: the model has none"] if X.shape[1] > end else []
     X.resize(len(rows), end)
     return Data(X[:, expected.first_index :], y, None, None, spellings, expected.first_index, tuple(notes))

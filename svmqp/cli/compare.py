@@ -1,0 +1,53 @@
+"""`svmqp compare`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Option
+
+import svmqp
+from svmqp.cli import options
+from svmqp.cli.console import finish, progress
+
+
+def compare(
+    file: options.OptionalDataArgument = None,
+    C: options.COption = 1.0,
+    kernel: options.KernelOption = "linear",
+    gamma: options.GammaOption = "scale",
+    degree: options.DegreeOption = 3,
+    coef0: options.Coef0Option = 0.0,
+    scale: options.ScaleOption = False,
+    scale_range: options.ScaleRangeOption = False,
+    backends: Annotated[
+        list[str] | None, Option("--backend", metavar="NAME", help="Only this backend; may be repeated.")
+    ] = None,
+    references: Annotated[
+        bool, Option("--references", help="Also show hinge-loss descent, scikit-learn and plain CVXOPT.")
+    ] = False,
+    tol: options.TolOption = 1e-9,
+    time_limit: Annotated[float, Option(metavar="SECONDS", help="For each route; inf for no limit.")] = 60.0,
+    label: options.LabelOption = None,
+    header: options.HeaderOption = None,
+    decimal: options.DecimalOption = None,
+    encoding: options.EncodingOption = "utf-8",
+    as_json: options.JsonOption = False,
+) -> None:
+    """Solve one SVM by every formulation and backend, and compare."""
+    function = options.build_kernel(kernel, gamma, degree, coef0)
+    X, y = options.load_data(
+        file, label, scale, scale_range, header=header, decimal=decimal, encoding=encoding
+    )
+    with progress("comparing"):
+        comparison = svmqp.compare(
+            X,
+            y,
+            C,
+            function,
+            backends=backends or None,
+            tol=tol,
+            time_limit=time_limit,
+            references=references,
+        )
+    finish(comparison.to_dict(), comparison, as_json, comparison.agree)

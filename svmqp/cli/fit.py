@@ -1,0 +1,135 @@
+"""`svmqp fit`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import svmqp
+from svmqp.backends import runner_for
+from svmqp.cli import options
+from svmqp.cli.console import finish
+from svmqp.cli.scaling import scaler_for
+from svmqp.cli.targets import Kind, class_weights
+from svmqp.errors import InputError
+from svmqp.runtime.arrays import as_positive
+from svmqp.runtime.clock import Deadline
+
+
+def fit(
+    file: options.DataArgument,
+    kind: Annotated[
+        Kind, Option("--type", case_sensitive=False, help="The member of the SVM family.")
+    ] = Kind.SVC,
+    C: Annotated[
+        str | None,
+        Option(
+            "-C", "--C", metavar="C[,C...]", help="The cost of slack; inf for the hard margin. Default: 1."
+        ),
+    ] = None,
+    nu: Annotated[float | None, Option(help="For nu-svc, nu-svr and one-class. Default: 0.5.")] = None,
+    epsilon: Annotated[float | None, Option(help="The half-width of svr's tube. Default: 0.1.")] = None,
+    class_weight: Annotated[
+        str | None, Option(metavar="WEIGHTS", help="balanced, or pairs such as yes=5,no=1.")
+    ] = None,
+    kernel: options.KernelOption = "linear",
+    gamma: Annotated[
+        str | None,
+        Option(metavar="G[,G...]", help="A number, a fraction such as 1/13, scale or auto. Default: scale."),
+    ] = None,
+    degree: options.DegreeOption = 3,
+    coef0: options.Coef0Option = 0.0,
+    scale: options.ScaleOption = False,
+    scale_range: options.ScaleRangeOption = False,
+    cv: Annotated[
+        int | None, Option(metavar="FOLDS", min=2, help="Cross-validate. A search uses 5 folds by default.")
+    ] = None,
+    search: Annotated[
+        bool,
+        Option(
+            "--search", help="Choose C and gamma by cross-validation, from their lists or from a usual grid."
+        ),
+    ] = False,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Decides which rows go in which fold.")] = 0,
+    backend: options.BackendOption = "auto",
+    formulation: Annotated[str, Option(metavar="NAME", help="auto, primal or dual.")] = "auto",
+    refine: Annotated[bool, Option(help="--no-refine shows the backend's raw answer.")] = True,
+    tol: options.TolOption = 1e-9,
+    time_limit: options.TimeLimitOption = None,
+    jobs: Annotated[
+        int | None, Option(help="Class pairs or folds to train at once; -1 for one a core.")
+    ] = None,
+    label: options.LabelOption = None,
+    header: options.HeaderOption = None,
+    decimal: options.DecimalOption = None,
+    encoding: options.EncodingOption = "utf-8",
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="MODEL", help="Save the model here.")
+    ] = None,
+    libsvm: Annotated[bool, Option("--libsvm", help="Save the model in LIBSVM's format.")] = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Train an SVM, certify it, and optionally save it."""
+    from svmqp.cli import fit_summary, training  # these load scikit-learn
+
+    costs = sorted({_parse_cost(text) for text in _items(C)})
+    for text in _items(gamma) or ["scale"]:
+        options.build_kernel(kernel, text, degree, coef0)
+    gammas = sorted(
+        set(map(options.parse_gamma, _items(gamma))), key=lambda each: (isinstance(each, str), each)
+    )
+    _check_choices(backend, jobs, libsvm, output, scale or scale_range)
+    options.check_output(output, file)
+    column = False if kind == Kind.ONE_CLASS and label is None else label
+    data = options.load_data(file, column, header=header, decimal=decimal, encoding=encoding)
+    estimator = training.estimator_for(
+        kind,
+        C=costs[0] if costs else None,
+        nu=nu,
+        epsilon=epsilon,
+        class_weight=class_weights(class_weight, data) if kind.classifies else class_weight,
+        kernel=kernel,
+        gamma=gammas[0] if gammas else None,
+        degree=degree,
+        coef0=coef0,
+        backend=backend,
+        tol=as_positive(tol, "tol"),
+        time_limit=time_limit,
+        n_jobs=jobs,
+    )
+    clock, scaler = Deadline(), scaler_for(data.X, scale, scale_range)
+    tuning = training.Tuning(costs, gammas, search, cv, seed)
+    trained = training.train(kind, estimator, scaler, data, tuning, formulation, refine)
+    content = fit_summary.as_dict(kind, trained, data, clock.elapsed)
+    if output is not None:
+        (svmqp.save_libsvm if libsvm else svmqp.save)(trained.model, output)
+    text = "" if as_json else fit_summary.as_text(content, trained, data)
+    finish(content, text, as_json, content["certified"])
+
+
+def _items(text: str | None) -> list[str]:
+    return [] if text is None else [item.strip() for item in text.split(",")]
+
+
+def _parse_cost(text: str) -> float:
+    try:
+        cost = float(text)
+    except ValueError:
+        raise InputError(f"C must be a positive number, not {text!r}") from None
+    return as_positive(cost, "C", allow_infinite=True)
+
+
+def _check_choices(backend: str, jobs: int | None, libsvm: bool, output: Path | None, scales: bool) -> None:
+    """Before the work, which may be long."""
+    if backend != "auto":
+        runner_for(backend)
+    if jobs == 0:
+        raise InputError("--jobs must be 1 or more, or -1 for one a core")
+    if libsvm and output is None:
+        raise InputError("--libsvm needs -o MODEL")
+    if libsvm and scales:
+        raise InputError(
+            "a LIBSVM model file cannot hold the scaling; leave out --libsvm, or scale the file first"
+        )

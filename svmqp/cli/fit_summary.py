@@ -1,0 +1,126 @@
+"""What `svmqp fit` prints, for people and as JSON."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import asdict
+from itertools import combinations
+from typing import Any
+
+from svmqp.cli.search import Search
+from svmqp.cli.targets import Kind, spelled
+from svmqp.cli.training import Trained
+from svmqp.files import Data
+from svmqp.files.text import quoted
+from svmqp.runtime.arrays import dense
+from svmqp.runtime.tables import Table
+
+_MOST_WEIGHTS = 10_000
+
+
+def as_dict(kind: Kind, trained: Trained, data: Data, seconds: float) -> dict[str, Any]:
+    """Over several binary problems, objectives and counts are sums, and the gap is the largest."""
+    estimator, result, summaries = trained.estimator, trained.result, trained.estimator.summaries_
+    counts: Counter[str] = Counter()
+    for summary in summaries:
+        counts.update(summary.counts)
+    content = {
+        "certified": estimator.certified_,
+        "reason": next((summary.reason for summary in summaries if summary.reason), ""),
+        "primal_objective": sum(summary.primal_objective for summary in summaries),
+        "dual_objective": sum(summary.dual_objective for summary in summaries),
+        "gap": max((summary.gap for summary in summaries), key=lambda gap: (math.isnan(gap), gap)),
+        "tol": estimator.tol,
+        "b": estimator.intercept_ if result is None else estimator.intercept_[0],
+        "counts": dict(counts),
+        "support_vectors": estimator.n_support_.sum(),
+        "type": str(kind),
+        **{name: getattr(estimator, name) for name in ("C", "nu", "epsilon") if hasattr(estimator, name)},
+        "kernel": estimator.kernel_.name,
+        **asdict(estimator.kernel_),
+        "rows": data.X.shape[0],
+        "features": data.X.shape[1],
+        "label": data.label_name,
+        "classes": estimator.classes_ if kind.classifies else None,
+        "backend": ", ".join(sorted({summary.backend for summary in summaries})),
+        "iterations": sum(summary.iterations for summary in summaries),
+        "seconds": seconds,
+    }
+    if result is None:
+        pairs = zip(combinations(estimator.classes_, 2), estimator.intercept_, summaries, strict=True)
+        content["problems"] = [{"classes": pair, "b": b, **asdict(summary)} for pair, b, summary in pairs]
+    else:
+        content["formulation"] = result.formulation
+        if result.w is not None and len(result.w) <= _MOST_WEIGHTS:
+            content["w"] = dense(estimator.coef_)[0]
+    if trained.search:
+        content["cross_validation"] = asdict(trained.search)
+    return content
+
+
+def as_text(content: dict[str, Any], trained: Trained, data: Data) -> str:
+    lines = _pair_lines(content, trained, data) if trained.result is None else [repr(trained.result)]
+    if trained.result is not None and content["classes"] is not None:
+        low, high = map(quoted, spelled(data, content["classes"]))
+        lines.append(_line("classes", f"{high} where f > 0, otherwise {low}"))
+    if trained.model is not trained.estimator:
+        lines.append(_line("scaling", f"{trained.model[0]!r}; the figures above are for the scaled data"))
+    return "\n".join([*(_search_lines(trained.search) if trained.search else []), *lines])
+
+
+def _pair_lines(content: dict[str, Any], trained: Trained, data: Data) -> list[str]:
+    pairs, counts = len(content["problems"]), content["counts"]
+    headline = (
+        f"Certified optimal in all {pairs:,} class pairs: "
+        f"largest gap {content['gap']:.1e}, within tol {content['tol']:g}"
+    )
+    if failed := [problem for problem in content["problems"] if not problem["certified"]]:
+        first, second = (quoted(data.spellings.get(label, str(label))) for label in failed[0]["classes"])
+        headline = (
+            f"NOT certified in {len(failed):,} of {pairs:,} class pairs, "
+            f"such as {first} and {second}: {failed[0]['reason']}"
+        )
+    cost = f"C={content['C']:g}" if "C" in content else f"nu={content['nu']:g}"
+    size = f"{content['rows']:,} rows, {content['features']:,} columns, {len(content['classes']):,} classes"
+    objectives = f"primal {content['primal_objective']:.10g}, dual {content['dual_objective']:.10g}"
+    points = f"{counts['margin_sv']:,} margin SVs, {counts['bound_sv']:,} bound SVs"
+    return [
+        headline,
+        _line("problem", f"{size}, {cost}, kernel={trained.estimator.kernel_!r}"),
+        _line("backend", f"{content['backend']}: {content['iterations']:,} iterations"),
+        _line("objective", f"{objectives}, summed over the pairs"),
+        _line("points", f"{points}, summed over the pairs, from {content['support_vectors']:,} rows"),
+    ]
+
+
+def _search_lines(search: Search) -> list[str]:
+    def shown(score: float) -> str:
+        return (
+            "refused" if math.isnan(score) else format(score, ".2%" if search.metric == "accuracy" else ".6g")
+        )
+
+    def setting(parameters: dict[str, Any], name: str) -> str:
+        value = parameters.get(name)
+        return "" if value is None else f"{name}={value if isinstance(value, str) else format(value, 'g')}"
+
+    title = f"{search.folds}-fold cross-validation, {search.metric.replace('_', ' ')}"
+    if len(search.trials) == 1:
+        lines = [f"{title}: {shown(search.best.score)}"]
+    else:
+        grid: dict[str, list[str]] = {
+            " ": list(dict.fromkeys(setting(t.parameters, "C") for t in search.trials))
+        }
+        for trial in search.trials:
+            grid.setdefault(setting(trial.parameters, "gamma"), []).append(shown(trial.score))
+        choice = ", ".join(setting(search.best.parameters, name) for name in search.best.parameters)
+        lines = [f"{title}:", repr(Table(grid)), f"Best: {shown(search.best.score)} at {choice}"]
+    if doubtful := sum(not (trial.certified or math.isnan(trial.score)) for trial in search.trials):
+        lines.append(
+            f"{doubtful} of these scores rest on a fit that was not certified at tol {search.tol:g}."
+        )
+    return [*lines, ""]
+
+
+def _line(name: str, text: str) -> str:
+    return f"  {name:<11}{text}"

@@ -1,0 +1,139 @@
+"""`svmqp predict`."""
+
+from __future__ import annotations
+
+import csv
+import io
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from svmqp.cli import options
+from svmqp.cli.console import note, print_json, progress
+from svmqp.cli.scaling import ready_for
+from svmqp.cli.targets import comparable_labels, numeric_targets
+from svmqp.errors import InputError
+from svmqp.files import Data
+from svmqp.files.atomic import atomic_write
+from svmqp.files.text import is_number, quoted
+from svmqp.runtime.arrays import Array, Matrix
+from svmqp.runtime.clock import report_progress
+
+_BATCH_ROWS = 2**16
+_FORMULA_STARTS = tuple("=+-@＝＋－＠\t\r\n")
+
+
+def predict(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by svmqp or by LIBSVM.")],
+    file: options.DataArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write the predictions here, as CSV."),
+    ] = None,
+    values: Annotated[bool, typer.Option("--values", help="Add the decision values to each row.")] = False,
+    label: options.LabelOption = None,
+    header: options.HeaderOption = None,
+    decimal: options.DecimalOption = None,
+    encoding: options.EncodingOption = "utf-8",
+    as_json: options.JsonOption = False,
+) -> None:
+    """Predict with a saved model, and score it if DATA has labels."""
+    options.check_output(output, model_file, file)
+    model = options.load_model(model_file)
+    scaler, estimator = (model[0], model[-1]) if hasattr(model, "steps") else (None, model)
+    if values and not hasattr(estimator, "decision_function"):
+        raise InputError("--values does not apply to regression, where the prediction is the value")
+    data = options.load_data(file, label, model=model, header=header, decimal=decimal, encoding=encoding)
+    if estimator.summaries_ and not estimator.certified_:
+        note("this model was not certified when it was trained")
+    predicted = _in_batches(model.predict, scaler, data.X)
+    decisions = _in_batches(model.decision_function, scaler, data.X) if values else None
+    scores, verdict = _score(estimator, data, predicted)
+    table = _as_csv(_as_written(model, predicted), decisions)
+    if output is not None:
+        with atomic_write(output) as stream:
+            stream.write(table)
+    if as_json:
+        extra = {} if decisions is None else {"decision_values": decisions}
+        print_json({"rows": len(predicted), **scores, "predictions": predicted, **extra})
+        return
+    if output is None:
+        typer.echo(table, nl=False)
+    if verdict:
+        typer.echo(verdict, err=output is None)
+
+
+def _in_batches(method: Any, scaler: Any, X: Matrix) -> Array:
+    """So that a scaler never needs all of a long sparse file as a dense array."""
+    parts = []
+    with progress("predicting"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")  # the reader matched them
+        for start in range(0, X.shape[0], _BATCH_ROWS):
+            report_progress("row {:,} of {:,}", start + 1, X.shape[0])
+            parts.append(method(ready_for(scaler, X[start : start + _BATCH_ROWS])))
+    return np.concatenate(parts)
+
+
+def _score(estimator: Any, data: Data, predicted: Array) -> tuple[dict[str, Any], str]:
+    """As JSON members, and as a line of text."""
+    rows = len(predicted)
+    if hasattr(estimator, "offset_"):
+        outliers = int((predicted < 0).sum())
+        scores, verdict = {"outliers": outliers}, f"Outliers: {100 * outliers / rows:g}% ({outliers}/{rows})"
+        if data.y is None or not set(data.y.tolist()) <= {-1, 1}:
+            return scores, verdict
+        accuracy, line = _accuracy(data, np.array([-1, 1]), predicted)
+        return scores | accuracy, f"{verdict}\n{line}"
+    if data.y is None:
+        return {}, ""
+    if hasattr(estimator, "classes_"):
+        return _accuracy(data, estimator.classes_, predicted)
+    targets = numeric_targets(data)
+    error, spread = float(np.mean((predicted - targets) ** 2)), float(targets.var())
+    r2 = 1 - error / spread if spread else np.nan
+    return {
+        "mean_squared_error": error,
+        "r2": r2,
+    }, f"Mean squared error: {error:.6g} (R2 {r2:.4g}, {rows} rows)"
+
+
+def _accuracy(data: Data, classes: Array, predicted: Array) -> tuple[dict[str, Any], str]:
+    truth, known = comparable_labels(data, classes), set(classes.tolist())
+    if strangers := [label for label in truth if label not in known]:
+        note(
+            f"{len(strangers):,} rows have a label that the model lacks, such as {quoted(str(strangers[0]))}"
+        )
+    correct, rows = sum(a == b for a, b in zip(truth, predicted.tolist(), strict=True)), len(truth)
+    return {
+        "accuracy": correct / rows,
+        "correct": correct,
+    }, f"Accuracy: {100 * correct / rows:g}% ({correct}/{rows})"
+
+
+def _as_written(model: Any, predicted: Array) -> list[str]:
+    """Each class as the training file wrote it."""
+    spellings = getattr(model, "label_spellings_", None)
+    written = dict(zip(model.classes_.tolist(), spellings, strict=True)) if spellings else {}
+    return [written.get(label, str(label)) for label in predicted.tolist()]
+
+
+def _as_csv(labels: list[str], decisions: Array | None) -> bytes:
+    cells = {label: _as_plain_text(label) for label in set(labels)}
+    numbers = [[]] * len(labels) if decisions is None else decisions.reshape(len(labels), -1).tolist()
+    # Some spreadsheets split on these, and the piece after one could be a formula.
+    may_split = any(";" in cell or "\t" in cell for cell in cells)
+    text = io.StringIO()
+    writer = csv.writer(
+        text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if may_split else csv.QUOTE_MINIMAL
+    )
+    writer.writerows([cells[label], *row] for label, row in zip(labels, numbers, strict=True))
+    return text.getvalue().encode()
+
+
+def _as_plain_text(label: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the label as a formula."""
+    is_harmless = is_number(label) or label in ("+", "-")
+    return f"'{label}" if label.lstrip(" ").startswith(_FORMULA_STARTS) and not is_harmless else label

@@ -1,0 +1,95 @@
+"""Labels as each kind of SVM needs them, as the user wrote them, and against predictions."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.files import Data
+from svmqp.files.labels import label_value
+from svmqp.files.text import quoted
+from svmqp.runtime.arrays import Array
+
+MOST_CLASSES = 1000
+_FEW_CLASSES = 20
+_ADVICE = "for regression pass --type svr, and for another column pass --label"
+
+
+class Kind(StrEnum):
+    SVC = "svc"
+    NU_SVC = "nu-svc"
+    SVR = "svr"
+    NU_SVR = "nu-svr"
+    ONE_CLASS = "one-class"
+
+    @property
+    def classifies(self) -> bool:
+        return self in (Kind.SVC, Kind.NU_SVC)
+
+    @property
+    def regresses(self) -> bool:
+        return self in (Kind.SVR, Kind.NU_SVR)
+
+
+def checked_classes(data: Data) -> Array:
+    """The distinct labels, unless they are plainly not classes."""
+    classes = np.unique(data.y)
+    if len(classes) < 2:
+        only = quoted(spelled(data, classes)[0])
+        raise InputError(f"{_column(data)} has only one class, {only}; an SVM needs two, or --type one-class")
+    if len(classes) > 2 and classes.dtype.kind == "f":
+        fraction = classes[np.argmax(classes % 1 != 0)]
+        raise InputError(f"{_column(data)} has values such as {fraction:g}, which are not classes; {_ADVICE}")
+    if len(classes) > (most := min(MOST_CLASSES, max(_FEW_CLASSES, len(data.y) // 2))):
+        raise InputError(
+            f"{_column(data)} has {len(classes):,} classes in {len(data.y):,} rows, "
+            f"past the limit of {most:,}; {_ADVICE}"
+        )
+    return classes
+
+
+def numeric_targets(data: Data) -> Array:
+    values = _values(data.y)
+    if words := [value for value in values if isinstance(value, str)]:
+        raise InputError(
+            f"{_column(data)} has {quoted(words[0])} in data row {values.index(words[0]) + 1}, "
+            "but regression needs numbers; for another column pass --label"
+        )
+    return np.array(values, dtype=np.float64)
+
+
+def spelled(data: Data, labels: Array) -> list[str]:
+    """Labels as the file writes them."""
+    return [data.spellings.get(label, str(label)) for label in labels.tolist()]
+
+
+def comparable_labels(data: Data, classes: Array) -> list[Any]:
+    """A file's labels in the type of a model's classes: one file's may all be numbers, and another's not."""
+    return spelled(data, data.y) if isinstance(classes[0], str) else _values(data.y)
+
+
+def class_weights(text: str | None, data: Data) -> Any:
+    """From "balanced", or from pairs such as "yes=5,no=1"."""
+    if text is None or text == "balanced":
+        return text
+    classes, weights = np.unique(data.y).tolist(), {}
+    for pair in text.split(","):
+        name, equals, number = (part.strip() for part in pair.rpartition("="))
+        label, weight = name if name in classes else label_value(name), label_value(number)
+        if not equals or isinstance(weight, str):
+            raise InputError(f"--class-weight takes 'balanced' or LABEL=WEIGHT pairs, not {quoted(pair)}")
+        if label not in classes:
+            raise InputError(f"--class-weight names {quoted(name)}, which is not a class of the data")
+        weights[label] = weight
+    return weights
+
+
+def _values(labels: Array) -> list[Any]:
+    return [label_value(label) if isinstance(label, str) else label for label in labels.tolist()]
+
+
+def _column(data: Data) -> str:
+    return "the label column" + (f" ({quoted(data.label_name)})" if data.label_name else "")
