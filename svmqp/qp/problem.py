@@ -95,8 +95,8 @@ class QP:
     def dual(self) -> QP:
         """The Lagrangian dual, as a QP that minimises, so its optimal value is minus this one's.
 
-        It is: minimise ½uᵀPu + hᵀz + bᵀy subject to Pu + q + Gᵀz + Aᵀy = 0 and z ≥ 0, over (u, z, y).
-        u has an entry for each nonzero row of P, and z one for each finite entry of h.
+        With P = LLᵀ it is: minimise ½‖u‖² + hᵀz + bᵀy subject to Lu + q + Gᵀz + Aᵀy = 0 and z ≥ 0,
+        over (u, z, y). u stands for Lᵀx, and z has an entry for each finite entry of h.
 
         Raises:
             IndefiniteKernelError: P is indefinite.
