@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from svmqp.errors import InputError
 from svmqp.estimators.inputs import as_input_errors
 from svmqp.formulations.labels import _as_labels
-from svmqp.runtime.arrays import EPS, Array, as_number
+from svmqp.runtime.arrays import Array
 
 
 def weighted_classes(y: Array, weights: Array, class_weight: Any) -> tuple[Array, Array, Array]:
@@ -51,15 +51,3 @@ def _class_weights(class_weight: Any, labels: list[Any], totals: Array) -> Array
             f"class_weight names {unknown}, which y lacks; the classes {unnamed} are not in class_weight"
         )
     return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
-
-
-def require_feasible_nu(nu: Any, classes: Array, totals: Array) -> None:
-    """The range that suits every pair is that of the lightest class against the heaviest."""
-    pair = np.argsort(totals)[[0, -1]]
-    most = 2 * totals[pair[0]] / totals[pair].sum()
-    if not 0 < as_number(nu, "nu") <= most * (1 + 4 * EPS):
-        light, heavy = classes[pair].tolist()
-        raise InputError(
-            f"nu={nu:g} is infeasible: the feasible range is 0 < nu <= {most:.6g}, "
-            f"twice the share of class {light!r} in the weight of {light!r} and {heavy!r}"
-        )

@@ -15,12 +15,13 @@ from svmqp.backends import Backend
 from svmqp.errors import InputError
 from svmqp.estimators import calibration, voting
 from svmqp.estimators.base import BaseSVM
-from svmqp.estimators.classes import require_feasible_nu, weighted_classes
+from svmqp.estimators.classes import weighted_classes
 from svmqp.estimators.inputs import checked_targets
+from svmqp.estimators.nu_range import check_nu, feasible_nu_dual
 from svmqp.estimators.results import Problems
 from svmqp.estimators.training import Outcome
 from svmqp.fitting import routes
-from svmqp.formulations import Formulation, NuDual
+from svmqp.formulations import Formulation
 from svmqp.kernels import KernelLike
 from svmqp.runtime.arrays import Array, Matrix
 
@@ -31,7 +32,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     _sigmoids: Array | None = None
 
     def decision_function(self, X: Any) -> Array:
-        """With two classes, f(x), positive for `classes_[1]`; with more, as `decision_function_shape` says."""
+        """For two classes f(x), positive for `classes_[1]`; for more, as `decision_function_shape` says."""
         machine, X = self._prepare(X)
         if len(self.classes_) == 2:
             return machine.values(X)[:, 0]
@@ -79,8 +80,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         self.classes_, self.class_weight_, codes = weighted_classes(y, weights, self.class_weight)
         weights = np.where(codes >= 0, weights, 0.0)
         kernel = self._kernel_for(X, weights)  # as in scikit-learn, class weights do not move gamma
-        weights = weights * self.class_weight_[codes]
         formulate = self._formulator(np.bincount(codes + 1, weights)[1:])
+        weights = weights * self.class_weight_[codes]
         return Problems(formulate, kernel, X, y.copy(), weights, codes, len(self.classes_))
 
     def _conclude(self, problems: Problems, outcomes: Sequence[Outcome]) -> None:
@@ -154,7 +155,9 @@ class SVC(BaseClassifier):
 class NuSVC(BaseClassifier):
     """ν-support vector classification, in place of `sklearn.svm.NuSVC`; see `SVC` for what differs.
 
-    `fit` raises `InputError` if `nu` is infeasible, or so small that the optimum is w = 0.
+    `fit` raises `InputError` if `nu` is infeasible, or so small that the optimum is w = 0. Where only
+    the class weights make it infeasible, or the default 0.5 suits some pairs of classes but not others,
+    a pair is trained at its largest feasible ν, with a warning.
     """
 
     def __init__(
@@ -201,5 +204,5 @@ class NuSVC(BaseClassifier):
         self.n_jobs = n_jobs
 
     def _formulator(self, class_totals: Array) -> Callable[..., Formulation]:
-        require_feasible_nu(self.nu, self.classes_, class_totals)
-        return partial(NuDual, nu=self.nu)
+        check_nu(self.nu, self.classes_, class_totals, self.class_weight_)
+        return partial(feasible_nu_dual, nu=self.nu)

@@ -1,0 +1,78 @@
+"""Save and load models in svmqp's own format."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from svmqp.errors import InputError
+from svmqp.files.atomic import atomic_write
+from svmqp.files.model_archive import NotAModelError, read_archive, write_archive
+
+# What zipfile, json and NumPy raise on damaged bytes, and what a member of the wrong type raises after them.
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError,
+    ValueError, TypeError, AttributeError, ArithmeticError, IndexError,
+)  # fmt: skip
+
+
+def save(model: Any, file: str | os.PathLike[str]) -> None:
+    """Write a model to one file, whole or not at all.
+
+    Args:
+        model: A fitted svmqp estimator, a `Result`, or a scikit-learn `Pipeline` of a `StandardScaler`,
+            `MinMaxScaler` or `MaxAbsScaler` and then an estimator.
+        file: The path to write.
+
+    Raises:
+        InputError: The model is unfitted or has a callable kernel, or the file cannot be written.
+    """
+    from svmqp.files.model_members import members_of
+
+    members = members_of(model)
+    with atomic_write(file) as stream:
+        write_archive(stream, members)
+
+
+def load(file: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote, or one of LIBSVM's. No code in the file is run.
+
+    Returns:
+        A fitted estimator, or a `Pipeline` if the model has a scaler. Its `certified_` and `summaries_`
+        are the record of its training, not a new check, and it has no `results_`.
+
+    Raises:
+        InputError: The file is missing, truncated, damaged, foreign, or from a newer svmqp.
+    """
+    from svmqp.files.libsvm_models import load_libsvm
+    from svmqp.files.model_members import model_from
+
+    with open_model(file) as stream:
+        start = stream.read(8)
+        if start == b"svm_type":
+            return load_libsvm(file)
+        if not start.startswith(b"PK"):
+            raise InputError(f"{file} is not an svmqp model" + ("" if start else ": it is empty"))
+        try:
+            return model_from(read_archive(stream))
+        except NotAModelError as error:
+            raise InputError(f"{file} {error}") from None
+        except KeyError as error:
+            raise InputError(f"{file} is damaged: {error} is missing or unknown") from error
+        except _DAMAGE as error:
+            raise InputError(f"{file} is truncated or damaged: {error}") from error
+
+
+@contextmanager
+def open_model(file: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    if not isinstance(file, str | os.PathLike):
+        raise InputError(f"the model file must be a path, not {type(file).__name__}")
+    try:
+        with open(file, "rb") as stream:
+            yield stream
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror or error}") from error
