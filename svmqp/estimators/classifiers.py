@@ -17,7 +17,7 @@ from svmqp.estimators import calibration, voting
 from svmqp.estimators.base import BaseSVM
 from svmqp.estimators.classes import weighted_classes
 from svmqp.estimators.inputs import checked_targets
-from svmqp.estimators.nu_range import check_nu, feasible_nu_dual
+from svmqp.estimators.nu_classification import check_nu, feasible_nu_dual
 from svmqp.estimators.results import Problems
 from svmqp.estimators.training import Outcome
 from svmqp.fitting import routes

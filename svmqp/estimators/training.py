@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 from svmqp.backends import Backend
 from svmqp.errors import InputError
 from svmqp.estimators.machine import Function
+from svmqp.estimators.nu_classification import margin_and_intercept
 from svmqp.estimators.results import PackedResult, Problems, Results, Summary
 from svmqp.fitting.pipeline import train
 from svmqp.formulations import Formulation, NuDual, OneClassDual
@@ -38,20 +39,13 @@ class Outcome:
     @classmethod
     def of(cls, result: Result, rows: Array, sign: float = 1.0) -> Outcome:
         """`rows` are the caller's numbers for the result's rows, and `sign` multiplies its function."""
-        is_trivial, factor = _is_trivial(result), sign
-        if isinstance(result.problem, NuDual):  # as LIBSVM does, put the margins at ±1 instead of ±ρ
-            rho = (result.offsets[1] - result.offsets[0]) / 2
-            if is_trivial:
-                first, second = result.problem.classes.tolist()
-                raise InputError(
-                    f"nu={result.problem.nu:g} is too small for the classes {first!r} and {second!r}: they "
-                    "overlap so much that the optimum is w = 0, which has no margin and separates nothing; "
-                    "raise nu, or use a more flexible kernel"
-                )
-            factor /= rho if rho > 0 else 1.0
+        is_trivial, unit, b = _is_trivial(result), 1.0, result.b
+        if isinstance(result.problem, NuDual):
+            unit, b = margin_and_intercept(result, is_trivial)
+        factor = sign / unit
         support = np.flatnonzero(result.dual_coef)
         w = None if result.w is None else factor * result.w
-        function = Function(rows[support], factor * result.dual_coef[support], factor * result.b, w)
+        function = Function(rows[support], factor * result.dual_coef[support], factor * b, w)
         return cls(function, Summary.of(result), PackedResult(result), is_trivial)
 
 

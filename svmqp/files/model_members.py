@@ -27,6 +27,7 @@ _SCALER_ARRAYS = {
     "MinMaxScaler": ("min_", "scale_", "data_min_", "data_max_", "data_range_"),
     "MaxAbsScaler": ("scale_", "max_abs_"),
 }
+_NOTES = ("label_name_", "label_spellings_", "first_index_")  # about the data file, set by the command line
 _MACHINE_ARRAYS = [field.name for field in fields(Machine) if field.name != "kernel"]
 
 
@@ -64,7 +65,7 @@ def members_of(model: Any) -> dict[str, Any]:
         "columns": int(estimator.n_features_in_),
         "rows": getattr(estimator, "shape_fit_", [None])[0],
         "feature_names": getattr(estimator if scaler is None else scaler, "feature_names_in_", None),
-        "label_name": encode(getattr(model, "label_name_", getattr(estimator, "label_name_", None))),
+        "notes": _encoded({name: getattr(model, name) for name in _NOTES if hasattr(model, name)}),
         "from_libsvm": getattr(estimator, "from_libsvm_", None),
         "summaries": [_encoded(asdict(summary)) for summary in estimator.summaries_],
         **{name: getattr(estimator._machine, name) for name in _MACHINE_ARRAYS},
@@ -88,8 +89,8 @@ def model_from(members: dict[str, Any]) -> Any:
         model = Pipeline(list(zip(members["steps"], (first_step, model), strict=True)))
     if "feature_names" in members:
         first_step.feature_names_in_ = _shaped(members, "feature_names", members["columns"])
-    if "label_name" in members:
-        model.label_name_ = decode(members["label_name"])
+    for name in set(_NOTES) & set(members["notes"]):
+        setattr(model, name, decode(members["notes"][name]))
     return model
 
 

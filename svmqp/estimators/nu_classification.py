@@ -1,4 +1,4 @@
-"""The values of ν that the classes of a `NuSVC` allow."""
+"""The values of ν that the classes of a `NuSVC` allow, and the scale of its functions."""
 
 from __future__ import annotations
 
@@ -10,9 +10,14 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.estimators.machine import class_pairs
 from svmqp.formulations import NuDual
+from svmqp.kkt import Result
 from svmqp.runtime.arrays import EPS, Array, Matrix, as_number
 
 _DEFAULT_NU = 0.5
+
+
+class LoweredNuDual(NuDual):
+    """A pair of classes at its largest feasible ν, where a larger one was asked for."""
 
 
 def check_nu(nu: Any, classes: Array, totals: Array, class_weights: Array) -> None:
@@ -35,7 +40,7 @@ def check_nu(nu: Any, classes: Array, totals: Array, class_weights: Array) -> No
     if not 0 < nu <= unweighted_limit * (1 + 4 * EPS):
         raise InputError(message)
     warnings.warn(
-        f"{message}; {is_too_large.sum()} of {len(pairs)} class pairs are trained at their largest feasible nu",
+        f"{message}; nu is lowered to its limit in {is_too_large.sum()} of {len(pairs)} class pairs",
         stacklevel=5,
     )
 
@@ -44,7 +49,27 @@ def feasible_nu_dual(X: Matrix, y: Array, nu: float, kernel: Any, sample_weight:
     """One pair's problem, at ν or else at the largest value that it allows."""
     is_first = y == y[0]
     largest = _largest_nu(sample_weight[is_first].sum(), sample_weight[~is_first].sum())
-    return NuDual(X, y, min(nu, largest), kernel, sample_weight)
+    if nu <= largest * (1 + 4 * EPS):
+        return NuDual(X, y, min(nu, largest), kernel, sample_weight)
+    return LoweredNuDual(X, y, largest, kernel, sample_weight)
+
+
+def margin_and_intercept(result: Result, is_trivial: bool) -> tuple[float, float]:
+    """ρ and b of a ν-classifier. Dividing by ρ puts the margins at ±1, and gives the SVM with C = 1/ρ."""
+    problem: Any = result.problem
+    rho = (result.offsets[1] - result.offsets[0]) / 2
+    if isinstance(problem, LoweredNuDual):
+        # Every α of the lighter class is on its bound, so its margin can move outwards and stay optimal.
+        # The nearest margin would undo the class weights, so go on to C = 1, the default of SVC.
+        growth = max(1 - rho, 0.0)
+        return rho + growth, result.b + growth * np.sign(problem.signs @ problem.sample_weight)
+    if is_trivial:
+        first, second = problem.classes.tolist()
+        raise InputError(
+            f"nu={problem.nu:g} is too small for the classes {first!r} and {second!r}: they overlap so much "
+            "that the optimum is w = 0, which separates nothing; raise nu, or use a more flexible kernel"
+        )
+    return rho if rho > 0 else 1.0, result.b  # an unfinished or non-convex solve may have no margin
 
 
 def _largest_nu(first: Any, second: Any) -> Any:
