@@ -1,0 +1,8 @@
+"""Check other people's solutions, matrices, models and derivations."""
+
+from svmqp.auditing.duality import DualityReport, verify_duality
+from svmqp.auditing.entry import audit
+from svmqp.auditing.generic import check_qp
+from svmqp.auditing.report import AuditReport, Finding
+
+__all__ = ["AuditReport", "DualityReport", "Finding", "audit", "check_qp", "verify_duality"]

@@ -1,0 +1,96 @@
+"""The KKT conditions of any QP."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.kkt import Condition, Conditions
+from svmqp.qp import QP, Solution
+from svmqp.runtime.arrays import TINY, Array, as_positive
+
+_FORMULAS = {
+    "convexity": "P ⪰ 0",
+    "stationarity": "Px + q + Gᵀz + Aᵀy = 0",
+    "inequalities": "Gx ≤ h",
+    "equalities": "Ax = b",
+    "z_nonnegative": "z ≥ 0",
+    "complementarity": "z·(h − Gx) = 0",
+}
+_LEAST_SHARE = 1e-6  # a row with almost no terms is measured against this share of the largest row
+
+
+def check_qp(qp: QP, solution: Solution, tol: float = 1e-6) -> Conditions:
+    """Check a solution of any QP against its KKT conditions, whatever its status says.
+
+    Each residual is relative to the size of its own terms. If the optimum is x = 0, which has no
+    size, they are absolute.
+
+    Args:
+        qp: The problem.
+        solution: x, with a multiplier in z for each row of G and one in y for each row of A.
+        tol: The largest residual that counts as holding.
+
+    Returns:
+        Each condition by name: "convexity", "stationarity", "inequalities", "equalities",
+        "z_nonnegative" and "complementarity". The solution is optimal if `.violated` is empty.
+    """
+    if not isinstance(qp, QP) or not isinstance(solution, Solution):
+        raise InputError(
+            f"check_qp takes a QP and a Solution, not {type(qp).__name__} and {type(solution).__name__}"
+        )
+    tol = as_positive(tol, "tol")
+    amounts = {name: np.array([math.inf]) for name in _FORMULAS}
+    if solution.has_point:
+        for name, length in (("x", qp.size), ("z", len(qp.h)), ("y", len(qp.b))):
+            if (given := len(getattr(solution, name))) != length:
+                raise InputError(f"the solution's {name} has {given} entries, but the QP needs {length}")
+        with np.errstate(all="ignore"):  # the numbers may be anything
+            amounts = _breaches(qp, solution.x, solution.z, solution.y, tol)
+    eigenvalue = qp._hessian.negative_eigenvalue
+    conditions = [
+        Condition("convexity", _FORMULAS["convexity"], -(eigenvalue or 0.0) + 0.0, None, not eigenvalue)
+    ]
+    for name in list(_FORMULAS)[1:]:
+        rows = np.where(np.isnan(amounts[name]), math.inf, amounts[name])
+        residual = float(rows.sum() if name == "complementarity" else rows.max(initial=0.0))
+        worst = int(rows.argmax()) if residual > 0 and solution.has_point else None
+        conditions.append(Condition(name, _FORMULAS[name], residual + 0.0, worst, residual <= tol))
+    return Conditions(conditions)
+
+
+def _breaches(qp: QP, x: Array, z: Array, y: Array, tol: float) -> dict[str, Array]:
+    G, A, Px = qp._sparse_G(), qp._equalities.explicit(), qp._hessian.dot(x)
+    is_limited = np.isfinite(qp.h)
+    h = np.where(is_limited, qp.h, 0.0)
+    floor = 1.0 if _origin_is_optimal(qp, z, y, tol) else TINY
+    forces = np.abs(Px) + np.abs(qp.q) + abs(G).T @ np.abs(z) + abs(A).T @ np.abs(y)
+    forces += _LEAST_SHARE * forces.max() + floor
+    objective = max(abs(x @ Px), abs(x @ qp.q), floor)
+
+    def row_sizes(matrix: Array, right: Array) -> Array:
+        homogeneous = (
+            abs(matrix) @ np.full(len(x), np.abs(x).max()) / np.maximum((matrix != 0).sum(axis=1), 1)
+        )
+        return abs(matrix) @ np.abs(x) + np.where(right == 0, homogeneous, np.abs(right)) + floor
+
+    slack = np.where(is_limited, h - G @ x, 0.0)
+    # A multiplier matters as far as it moves some component of the stationarity equation.
+    leverage = abs(G) @ (1 / forces)
+    return {
+        "stationarity": np.abs(Px + qp.q + G.T @ z + A.T @ y) / forces,
+        "inequalities": -slack / row_sizes(G, h),
+        "equalities": np.abs(A @ x - qp.b) / row_sizes(A, qp.b),
+        "z_nonnegative": -z * leverage,
+        "complementarity": np.where(is_limited, np.abs(z * slack) / objective, np.abs(z) * leverage),
+    }
+
+
+def _origin_is_optimal(qp: QP, z: Array, y: Array, tol: float) -> bool:
+    if qp.b.any() or (qp.h < 0).any():
+        return False
+    active = np.where(qp.h == 0, np.maximum(z, 0.0), 0.0)
+    pull = qp.q + qp._G_transposed_dot(active) + qp._equalities.transposed_dot(y)
+    return not qp.q.any() or bool(np.abs(pull).max() <= tol * np.abs(qp.q).max())

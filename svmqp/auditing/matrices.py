@@ -1,0 +1,59 @@
+"""Decide whether a user's P, q, G, h, A and b are the SVM on a data set."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from svmqp.auditing.constraints import GivenConstraints
+from svmqp.auditing.forms import Comparison, compare_dual, compare_primal
+from svmqp.auditing.report import AuditReport
+from svmqp.errors import InputError
+from svmqp.formulations import Classification
+from svmqp.kernels import Linear
+from svmqp.qp import QP
+
+
+def audit_matrices(problem: Classification, qp: QP, tol: float, setting: str) -> AuditReport:
+    if not isinstance(qp, QP):
+        raise InputError(f"qp must be an svmqp.QP(P, q, G, h, A, b), not {type(qp).__name__}")
+    closest = None
+    for comparison in _comparisons(problem, qp):
+        if closest is None or comparison.distance < closest.distance:
+            closest = comparison
+        if not closest.findings:
+            break
+    if closest is None:
+        raise InputError(f"the QP has {qp.size} variables, but {_expected_shapes(problem)}")
+    report = AuditReport(
+        f"{closest.form} for {setting}", closest.findings, math.nan if closest.findings else 0.0, tol
+    )
+    if (eigenvalue := problem._problem.gram.negative_eigenvalue) is not None:
+        report.notes.append(
+            f"The kernel matrix is indefinite (eigenvalue {eigenvalue:.3g}): this QP is not convex."
+        )
+    return report
+
+
+def _comparisons(problem: Classification, qp: QP) -> Iterator[Comparison]:
+    """The QP beside each form of the SVM that has as many variables."""
+    (rows, columns), given = problem.X.shape, GivenConstraints(qp)
+    if qp.size == rows:
+        yield compare_dual(problem, qp, given)
+    if isinstance(problem.kernel, Linear):
+        for blocks in ({"w": columns, "b": 1}, {"w": columns, "b": 1, "ξ": rows}):
+            if qp.size == sum(blocks.values()):
+                for order in itertools.permutations(blocks):
+                    yield compare_primal(problem, qp, given, {name: blocks[name] for name in order})
+
+
+def _expected_shapes(problem: Classification) -> str:
+    n, d = problem.X.shape
+    is_hard = math.isinf(problem.C)
+    rows = n if is_hard else 2 * n
+    text = f"the dual has {n} (α), with P ({n}, {n}), G ({rows}, {n}) and A (1, {n})"
+    if not isinstance(problem.kernel, Linear):
+        return text
+    size, names = (d + 1, "w, b") if is_hard else (d + 1 + n, "w, b, ξ")
+    return f"{text}, and the primal has {size} ({names}), with P ({size}, {size}) and G ({rows}, {size})"

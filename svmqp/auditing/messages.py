@@ -1,0 +1,92 @@
+"""The slips that show in more than one kind of work, each worded once."""
+
+from __future__ import annotations
+
+import math
+
+from svmqp.auditing.report import Finding
+
+_SAME_C = 0.02  # a C read from a loose solver's answer is about this accurate
+
+LABELS_MISSING_FROM_P = Finding(
+    "labels_missing_from_p",
+    "The labels are left out of P: it is the bare kernel matrix. Use P[i, j] = y[i]·y[j]·K(x[i], x[j]).",
+)
+ZERO_ONE_LABELS = Finding(
+    "zero_one_labels", "The labels were used as 0 and 1. Map them to −1 and +1 first: y = 2·y − 1."
+)
+WEIGHTS_IGNORED = Finding(
+    "weights_ignored", "The sample or class weights were ignored. Give row i the cost C·weight[i]."
+)
+PENALISED_B = Finding(
+    "penalised_b",
+    "The intercept b is penalised like a weight, as when a column of ones joins X. Leave b out of ½‖w‖²: "
+    "its entry of the primal's P is 0, and the dual has the equality Σαy = 0 instead.",
+)
+NO_INTERCEPT = Finding(
+    "no_intercept", "This is the SVM with no intercept. Keep b free; in the dual, add the equality Σαy = 0."
+)
+SQUARED_HINGE = Finding(
+    "squared_hinge", "This is the squared hinge, C·Σξ². The standard SVM's loss is C·Σξ, with α ≤ C."
+)
+
+
+def no_upper_bound(C: float, detail: str = "") -> Finding:
+    return Finding(
+        "no_upper_bound",
+        f"There is no upper bound on α, which makes this the hard margin. Add α ≤ C = {C:g} to the dual, "
+        f"or the slacks ξ to the primal.{detail}",
+    )
+
+
+def other_c(found: float, C: float, rows: int) -> Finding:
+    if math.isinf(C):
+        return Finding("different_c", f"This is the soft margin with C = {found:.4g}, not the hard margin.")
+    if is_multiple(found, C, 1 / rows):
+        return Finding(
+            "c_over_n",
+            f"This is the SVM for C/n = {C / rows:.4g}, not C = {C:g}: the loss was averaged over the {rows:,} "
+            "rows. Sum it, or multiply C by n.",
+        )
+    if is_multiple(found, C, rows):
+        return Finding(
+            "c_over_n",
+            f"This is the SVM for C·n = {C * rows:.4g}, not C = {C:g}. The loss here is a sum over the {rows:,} "
+            "rows, not a mean, so do not multiply C by n.",
+        )
+    hint = " If C came from a λ: Σ hinge + λ‖w‖² has C = 1/(2λ)." if is_doubled(found, C) else ""
+    digits = 4 if abs(found / C - 1) > 1e-3 else 9
+    return Finding("different_c", f"This is the SVM for C = {found:.{digits}g}, not C = {C:g}.{hint}")
+
+
+def other_c_in_primal(found: float, C: float, rows: int) -> list[Finding]:
+    """In the primal, a wrong factor on ‖w‖² is the same thing as another C."""
+    if not is_doubled(found, C):
+        return [other_c(found, C, rows)]
+    slip = "lost, as in ‖w‖² or P = 2I" if found < C else "applied twice, as in ¼‖w‖² or P = ½I"
+    message = (
+        f"The ½ of ½‖w‖² was {slip}. The solver's ½xᵀPx supplies it, so P = I on w. The numbers cannot tell "
+        f"this from using C = {found:.4g}."
+    )
+    return [Finding("factor_of_two", message), other_c(found, C, rows)]
+
+
+def dual_factor(factor: float) -> Finding:
+    slip = (
+        "twice what it should be: the ½ was lost"
+        if factor > 1
+        else "half what it should be: the ½ was doubled"
+    )
+    return Finding(
+        "factor_of_two",
+        f"The dual's P is {slip}. The solver's ½xᵀPx supplies the ½, so P[i, j] = y[i]·y[j]·K(x[i], x[j]) "
+        "with q = −1.",
+    )
+
+
+def is_doubled(found: float, C: float) -> bool:
+    return is_multiple(found, C, 2.0) or is_multiple(found, C, 0.5)
+
+
+def is_multiple(found: float, C: float, factor: float) -> bool:
+    return math.isfinite(C) and abs(found / (factor * C) - 1) < _SAME_C

@@ -1,0 +1,167 @@
+"""What an audit says."""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from svmqp.kkt import Conditions, Result
+from svmqp.runtime.tables import Table, html_section
+
+Slip = Literal[
+    "labels_missing_from_p",
+    "labels_missing_from_w",
+    "factor_of_two",
+    "sign_of_q",
+    "no_upper_bound",
+    "zero_one_labels",
+    "c_over_n",
+    "different_c",
+    "weights_ignored",
+    "penalised_b",
+    "no_intercept",
+    "squared_hinge",
+    "l1_penalty",
+    "sign_of_b",
+    "b_averaged_over_bound_svs",
+    "b_from_thresholded_svs",
+    "signed_alpha",
+    "negated_alpha",
+    "labels_swapped",
+    "margin_direction",
+    "ridge_on_p",
+    "stopped_early",
+]
+Violation = Literal[
+    "alpha_negative",
+    "alpha_above_c",
+    "alpha_unbalanced",
+    "w_inconsistent",
+    "b_not_optimal",
+    "margin_violated",
+    "complementarity",
+    "gap_above_tol",
+    "not_finite",
+    "indefinite_kernel",
+    "not_separable",
+    "undecided",
+    "objective_differs",
+    "constraint_differs",
+    "constraint_missing",
+    "constraint_extra",
+]
+
+MOST_NAMED = 5
+_MOST_KINDS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong.
+
+    Attributes:
+        code: A stable name, listed in the manual.
+        message: What is wrong, and what to change.
+        rows: The worst rows, worst first: of the data, or of the matrix that the message names.
+    """
+
+    code: Slip | Violation
+    message: str
+    rows: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"[{self.code}] {self.message}"
+
+
+def _no_differences() -> Table:
+    return Table({"row": [], "given": [], "optimal": []})
+
+
+@dataclass(eq=False, repr=False)
+class AuditReport:
+    """The verdict on a solution, a model or a set of matrices.
+
+    Attributes:
+        subject: What was audited, against which problem.
+        findings: What is wrong: named slips first, then violated conditions. Empty if all is right.
+        gap: The relative duality gap. A missing side is taken from the optimum, and an infeasible
+            one is first made feasible. It is 0 for right matrices, and NaN where there is none.
+        tol: The gap that was allowed.
+        notes: Remarks that do not count against the answer.
+        kkt: The KKT conditions at the given numbers, or None for matrices.
+        kind_differences: A table of the rows whose kind differs from the optimum's.
+        optimum: The `Result` that the answer was compared with, or None.
+    """
+
+    subject: str
+    findings: list[Finding]
+    gap: float
+    tol: float
+    notes: list[str] = field(default_factory=list)
+    kkt: Conditions | None = None
+    kind_differences: Table = field(default_factory=_no_differences)
+    optimum: Result | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the work was shown to be right."""
+        return not self.findings
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data for JSON; a gap that is not finite becomes None."""
+        differences = zip(*self.kind_differences.values(), strict=True)
+        return {
+            "ok": self.ok,
+            "subject": self.subject,
+            "gap": self.gap if math.isfinite(self.gap) else None,
+            "tol": self.tol,
+            "findings": [{"code": f.code, "message": f.message, "rows": list(f.rows)} for f in self.findings],
+            "notes": list(self.notes),
+            "kind_differences": [
+                {"row": int(row), "given": str(given), "optimal": str(optimal)}
+                for row, given, optimal in differences
+            ],
+        }
+
+    def __repr__(self) -> str:
+        lines = [self._headline()]
+        for text in self._remarks():
+            lines.append(textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="      "))
+        for title, table in self._kinds():
+            lines += [f"  {title}", textwrap.indent(repr(table), "      ")]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{html.escape(text)}</li>" for text in self._remarks())
+        kinds = "".join(html_section(title, table) for title, table in self._kinds())
+        return f"{html_section(self._headline())}<ul>{items}</ul>{kinds}"
+
+    def _headline(self) -> str:
+        is_open = {finding.code for finding in self.findings} & {"undecided", "indefinite_kernel"}
+        verdict = "Right" if self.ok else "NOT shown to be right" if is_open else "WRONG"
+        gap = "" if self.kkt is None or math.isnan(self.gap) else f"; gap {self.gap:.1e}, tol {self.tol:g}"
+        return f"{verdict}: {self.subject}{gap}"
+
+    def _remarks(self) -> list[str]:
+        return [*map(str, self.findings), *(f"Note: {note}" for note in self.notes)]
+
+    def _kinds(self) -> list[tuple[str, Table]]:
+        count = len(self.kind_differences["row"])
+        if not count:
+            return []
+        shown = Table({name: column[:_MOST_KINDS_SHOWN] for name, column in self.kind_differences.items()})
+        part = f"the first {_MOST_KINDS_SHOWN} of " if count > _MOST_KINDS_SHOWN else ""
+        return [(f"Rows whose kind differs from the optimum's ({part}{count:,}):", shown)]
+
+
+def listing(items: Iterable[str], total: int) -> str:
+    """The first few of `total` items, in a sentence."""
+    shown = list(items)
+    return "; ".join(shown) + (f"; and {total - len(shown):,} more" if total > len(shown) else "")

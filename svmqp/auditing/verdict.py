@@ -1,0 +1,176 @@
+"""Whether an answer is right: it is feasible, and its duality gap is shown to be within the tolerance."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.auditing.answer import Answer
+from svmqp.auditing.report import MOST_NAMED, Finding, Violation, listing
+from svmqp.formulations import Classification, Point
+from svmqp.kkt import Conditions, Evaluation, Result
+from svmqp.kkt.certificate import Certificate
+from svmqp.kkt.conditions import breaches, check_conditions
+from svmqp.kkt.kinds import BOUND_SV, KIND_NAMES, MARGIN_SV, NON_SV, complementary_kinds
+from svmqp.runtime.arrays import EPS, TINY, Array
+from svmqp.runtime.linalg import dot
+from svmqp.runtime.tables import Table
+
+_ON_MARGIN = 1e-3  # without α, kinds are read from margins, which solvers leave about this far out
+
+
+class Verdict:
+    """An answer beside the optimum, which supplies whichever side of the gap the answer lacks.
+
+    Attributes:
+        given: The answer, evaluated.
+        best: The optimum, evaluated.
+        infeasibilities: Findings that make the answer wrong whatever its gap.
+        gap: The relative duality gap.
+        bound: The most that the gap can be, with rounding allowed for.
+    """
+
+    def __init__(self, problem: Classification, answer: Answer, optimum: Result, tol: float) -> None:
+        self.problem, self.answer, self.optimum, self.tol = problem, answer, optimum, tol
+        self.best = Evaluation(problem._problem, Point(optimum._beta, optimum.offsets, optimum.w))
+        self.given = Evaluation(problem._problem, answer.point(problem, optimum._beta))
+        self.is_dual_only = answer.w is None and answer.b is None
+        self.gap, self.bound = self._gap()
+        self._breaches = breaches(self.given, optimum.primal_objective)
+        self.infeasibilities = self._infeasibilities()
+
+    @property
+    def is_right(self) -> bool:
+        return self.bound <= self.tol and not self.infeasibilities
+
+    @property
+    def conditions(self) -> Conditions:
+        return check_conditions(self.given, self.optimum.primal_objective, self.tol, self.problem.X.shape[0])
+
+    def _gap(self) -> tuple[float, float]:
+        own = self.given.certificate(self.tol)
+        if self.is_dual_only:
+            return min((own.gap, own.bound), self._dual_gap(), key=lambda pair: pair[1])
+        if own.bound > self.tol:
+            for other in (self._stretched(), self._with_exact_w()):
+                if other is not None and other.bound <= self.tol:
+                    return other.gap, other.bound
+        return own.gap, own.bound
+
+    def _dual_gap(self) -> tuple[float, float]:
+        """The optimum's primal objective less this α's dual objective, as a difference that does not cancel."""
+        gram, scale = self.problem._problem.gram, abs(self.optimum.primal_objective)
+        change = self.given.feasible_beta - self.best.feasible_beta
+        moved = np.flatnonzero(change)
+        change = change[moved]
+        loss = dot(change, gram.product(change, moved, moved) / 2 - self.best.residuals[moved])
+        error = dot(
+            np.abs(change), gram.product_error(change, moved, moved) + self.best.violation_errors[moved]
+        )
+        if not math.isfinite(loss + error + scale):
+            return math.inf, math.inf
+        return max(self.optimum.gap + loss / scale, 0.0), self.optimum.gap_bound + (loss + error) / scale
+
+    def _stretched(self) -> Certificate | None:
+        """Margins a hair short of 1 cost C each. Scaling w and b by less than tol removes that, as C = ∞ does."""
+        point, shortfalls = self.given.point, self.given.violations + self.given.violation_errors
+        shortfalls = shortfalls[(shortfalls > 0) & (shortfalls < self.tol)]
+        if self.problem._problem.is_hard or not len(shortfalls):
+            return None
+        factor = 1 + 2 * shortfalls.max() + 4 * EPS
+        offsets = factor * self.given.outer_offsets
+        if point.w is None:
+            return self._certificate(Point(factor * point.beta, offsets), self.given.feasible_beta)
+        return self._certificate(replace(point, offsets=offsets, w=factor * point.w))
+
+    def _with_exact_w(self) -> Certificate | None:
+        """Σαyx can cancel so badly that rounding α moves it. The optimum's w stands in if that is all."""
+        if self.answer.w is not None or self.optimum.w is None or self.given.point.w is None:
+            return None
+        rounding = 64 * EPS * (abs(self.problem.X).T @ np.abs(self.given.point.beta))
+        if (np.abs(self.given.point.w - self.optimum.w) > rounding).any():
+            return None
+        return self._certificate(replace(self.given.point, w=self.optimum.w))
+
+    def _certificate(self, point: Point, feasible_beta: Array | None = None) -> Certificate:
+        evaluation = Evaluation(self.problem._problem, point)
+        if feasible_beta is not None:  # the primal point is built from one β, and the dual point is another
+            evaluation.feasible_beta = feasible_beta
+        return evaluation.certificate(self.tol)
+
+    def _infeasibilities(self) -> list[Finding]:
+        alpha, w, findings = self.answer.alpha, self.answer.w, []
+        if alpha is not None:
+            findings += self._rows("alpha_negative", "alpha_nonnegative", "α ≥ 0", "α", alpha)
+            findings += self._rows("alpha_above_c", "mu_nonnegative", "α ≤ C·weight", "α", alpha)
+            if abs(balance := math.fsum(self.given.point.beta)) > self.tol * np.abs(alpha).max():
+                findings.append(Finding("alpha_unbalanced", f"Σαy = 0 fails: the sum is {balance:.6g}."))
+        if alpha is not None and w is not None:
+            X, beta = self.problem.X, self.given.point.beta
+            implied, terms = X.T @ beta, abs(X).T @ np.abs(beta)
+            # Two answers within tol of the optimum may differ in w by about √tol.
+            excess = np.abs(w - implied) - self.tol * terms - math.sqrt(2 * self.tol * dot(w, w))
+            if len(worst := _worst(excess, 0.0)):
+                places = (f"w[{j}] is {w[j]:.6g}, not {implied[j]:.6g}" for j in worst)
+                message = f"w = Σαyx fails: {listing(places, int((excess > 0).sum()))}."
+                findings.append(Finding("w_inconsistent", message))
+        if self.problem._problem.is_hard and not self.is_dual_only:
+            margins = 1 - self.given.violations
+            findings += self._rows("margin_violated", "margin_feasibility", "y·f(x) ≥ 1", "y·f(x)", margins)
+        return findings
+
+    def _rows(self, code: Violation, condition: str, formula: str, name: str, values: Array) -> list[Finding]:
+        amounts = self._breaches[condition][1]
+        if not len(worst := _worst(amounts, self.tol)):
+            return []
+        places = (f"row {i} has {name} = {values[i]:.9g}" for i in worst)
+        message = f"{formula} fails: {listing(places, int((amounts > self.tol).sum()))}."
+        return [Finding(code, message, tuple(worst.tolist()))]
+
+    def slackness(self) -> list[Finding]:
+        """The rows whose α and margin contradict each other, by their part in the gap."""
+        amounts = self._breaches["complementarity_margin"][1] + self._breaches["complementarity_slack"][1]
+        if not amounts.sum() > self.tol:
+            return []
+        least = self.tol / len(amounts)
+        worst, margins = _worst(amounts, least), 1 - self.given.violations
+        if self.answer.alpha is None:
+            places = [
+                f"row {i} has y·f(x) = {margins[i]:.7g}, not {1 - self.best.violations[i]:.7g}" for i in worst
+            ]
+            lead = "Some rows lie on the wrong side of the margin for the optimal α"
+        else:
+            places = [
+                f"row {i} has α = {self.answer.alpha[i]:.6g} and y·f(x) = {margins[i]:.7g}" for i in worst
+            ]
+            lead = "Complementarity fails (α > 0 needs y·f(x) ≤ 1, and α < C needs y·f(x) ≥ 1)"
+        message = f"{lead}: {listing(places, int((amounts > least).sum()))}."
+        return [Finding("complementarity", message, tuple(worst.tolist()))]
+
+    def kind_differences(self) -> Table:
+        problem, given, optimal = self.problem._problem, self.given, self.optimum.kinds
+        if self.answer.alpha is not None:
+            beta = given.point.beta
+            is_negligible = np.abs(beta) <= self.tol * np.abs(beta).max() + TINY
+            is_off_margin = np.abs(given.violations) > _ON_MARGIN
+            kinds = KIND_NAMES[complementary_kinds(problem, beta, given.residuals)]
+            kinds = np.where(is_negligible & is_off_margin & (optimal == "non_sv"), optimal, kinds)
+        else:
+            sides, best_sides = (_sides(e.violations, problem.is_hard) for e in (given, self.best))
+            # A row on the margin may be of any kind.
+            agrees = (sides == best_sides) | (self.is_right & (sides == MARGIN_SV)) | (problem.costs == 0)
+            kinds = np.where(agrees, optimal, KIND_NAMES[sides])
+        rows = np.flatnonzero(kinds != optimal)
+        return Table({"row": rows, "given": kinds[rows], "optimal": optimal[rows]})
+
+
+def _sides(violations: Array, is_hard: bool) -> Array:
+    inside = MARGIN_SV if is_hard else BOUND_SV
+    return np.where(violations < -_ON_MARGIN, NON_SV, np.where(violations > _ON_MARGIN, inside, MARGIN_SV))
+
+
+def _worst(amounts: Array, threshold: float) -> Array:
+    order = np.argsort(-amounts, kind="stable")[:MOST_NAMED]
+    return order[amounts[order] > threshold]

@@ -1,0 +1,71 @@
+"""`svmqp audit`."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import svmqp
+from svmqp.cli import options
+from svmqp.cli.console import finish, progress
+from svmqp.errors import InputError
+from svmqp.files.answers import read_answer
+
+_FILES = (
+    "Your alpha, w and b, or your P, q, G, h, A and b, in .npz, .mat, .json or CSV files. "
+    "A file with one unnamed array is named by its stem, as in P.csv, or by NAME=FILE; otherwise it is alpha."
+)
+
+
+def audit(
+    file: options.DataArgument,
+    answers: Annotated[list[str] | None, Argument(metavar="[FILE]...", help=_FILES)] = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="FILE", help="A LIBSVM or svmqp model file, in place of FILE.")
+    ] = None,
+    C: Annotated[
+        float | None,
+        Option("-C", "--C", help="The cost of slack; inf for the hard margin. Default: the file's, or 1."),
+    ] = None,
+    kernel: Annotated[
+        str | None,
+        Option(
+            "--kernel", metavar="NAME", help="linear, poly, rbf or sigmoid. Default: the model's, or linear."
+        ),
+    ] = None,
+    gamma: options.GammaOption = "scale",
+    degree: options.DegreeOption = 3,
+    coef0: options.Coef0Option = 0.0,
+    scale: options.ScaleOption = False,
+    scale_range: options.ScaleRangeOption = False,
+    tol: Annotated[float, Option("--tol", help="The relative duality gap to allow.")] = 1e-6,
+    label: options.LabelOption = None,
+    header: options.HeaderOption = None,
+    decimal: options.DecimalOption = None,
+    encoding: options.EncodingOption = "utf-8",
+    as_json: options.JsonOption = False,
+) -> None:
+    """Check your own solution, matrices or model, and name the mistake.
+
+    Exit status: 0 right, 1 wrong, 2 bad input.
+    """
+    if bool(answers) == (model is not None):
+        raise InputError("give either files with a solution or matrices, or --model")
+    arguments: dict[str, Any] = read_answer(answers or []) if model is None else {"model": _load(model)}
+    if C is not None:
+        arguments["C"] = C
+    if kernel is not None or model is None:
+        arguments["kernel"] = options.build_kernel(kernel or "linear", gamma, degree, coef0)
+    X, y = options.load_data(
+        file, label, scale, scale_range, header=header, decimal=decimal, encoding=encoding
+    )
+    with progress("auditing"):
+        report = svmqp.audit(X, y, tol=tol, **arguments)
+    finish(report.to_dict(), report, as_json, report.ok)
+
+
+def _load(path: Path) -> Any:
+    return svmqp.load(path) if zipfile.is_zipfile(path) else svmqp.load_libsvm(path)

@@ -1,0 +1,149 @@
+"""Read a solution or a QP's matrices, saved by NumPy, MATLAB, R or Julia, for an audit."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError, SVMQPError
+from svmqp.files.sheet import Sheet
+from svmqp.files.text import quoted, read_lines
+from svmqp.qp import QP
+from svmqp.runtime import memory
+from svmqp.runtime.arrays import as_vector
+
+_SOLUTION = ("alpha", "w", "b")
+_MATRICES = ("P", "q", "G", "h", "A", "b", "lb", "ub")
+_QUADPROG = {"H": "P", "f": "q", "A": "G", "b": "h", "Aeq": "A", "beq": "b", "lb": "lb", "ub": "ub"}
+_NAMES = {*_SOLUTION, *_MATRICES, *_QUADPROG, "C", "sample_weight"}
+_WORD = re.compile(r"(?<![\w.])(?!(?:inf|infinity|nan|na)\b)[^\W\d]", re.IGNORECASE)
+_TOO_LARGE = "save only the arrays to be audited"
+
+
+def read_answer(sources: Iterable[str]) -> dict[str, Any]:
+    """The keyword arguments for `audit` that some files hold between them.
+
+    A source is FILE, or NAME=FILE for a file that holds one array and does not name it.
+    """
+    arrays: dict[str, Any] = {}
+    for source in sources:
+        name, _, file = source.partition("=")
+        path, name = (Path(file), name) if name in _NAMES and file else (Path(source), "")
+        try:
+            found = _read(path, name)
+        except SVMQPError as error:
+            raise type(error)(f"{path}: {error}") from None
+        if repeated := arrays.keys() & found.keys():
+            raise InputError(f"{path}: {min(repeated)} is given twice")
+        arrays |= found
+    return _arguments({name: value for name, value in arrays.items() if not _is_empty(value)})
+
+
+def _arguments(arrays: dict[str, Any]) -> dict[str, Any]:
+    arguments = {name: arrays[name] for name in ("sample_weight",) if name in arrays}
+    if "C" in arrays:
+        arguments["C"] = float(as_vector(arrays["C"], "C", 1, allow_infinite=True)[0])
+    has_solution, has_matrices = ("alpha" in arrays or "w" in arrays), ("P" in arrays or "H" in arrays)
+    if has_solution == has_matrices:
+        raise InputError(
+            "give either a solution (alpha or w, and b) or matrices (P, q, G, h, A, b); "
+            f"found {', '.join(arrays) or 'none of these names'}"
+        )
+    if has_solution:
+        return arguments | {name: arrays[name] for name in _SOLUTION if name in arrays}
+    names = {name: name for name in _MATRICES} if "P" in arrays else _QUADPROG
+    parts = {ours: arrays[theirs] for theirs, ours in names.items() if theirs in arrays}
+    if "q" not in parts:
+        raise InputError("the matrices lack q, the objective's linear term")
+    if "A" in parts and np.shape(parts["A"]) == (np.size(parts["q"]), 1):  # a CSV holds a vector as a column
+        parts["A"] = np.transpose(parts["A"])
+    return arguments | {"qp": QP(**parts)}
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, list) and not value) or 0 in getattr(value, "shape", ())
+
+
+def _read(path: Path, name: str) -> dict[str, Any]:
+    reader = {".npz": _npz, ".npy": _npz, ".mat": _mat, ".json": _json}.get(path.suffix.lower(), _csv)
+    try:
+        content = reader(path)
+    except SVMQPError:
+        raise
+    except (OSError, ValueError, EOFError, RecursionError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
+    if isinstance(content, dict):
+        if name and name not in content:
+            raise InputError(f"it holds no array named {name}")
+        return {key: value for key, value in content.items() if key in ({name} if name else _NAMES)}
+    stem = path.name.partition(".")[0]
+    return {name or (stem if stem in _NAMES else "alpha"): content}
+
+
+def _npz(path: Path) -> Any:
+    with path.open("rb") as stream:
+        if not stream.read(6).startswith((b"PK", np.lib.format.MAGIC_PREFIX)):
+            raise InputError("it is not a NumPy file")
+        stream.seek(0)
+        content = np.load(stream, allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return content
+        memory.require(
+            2.0 * sum(member.file_size for member in content.zip.infolist()), "reading it", _TOO_LARGE
+        )
+        return {name: content[name] for name in content.files if name in _NAMES}
+
+
+def _mat(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import MatReadError
+
+    with path.open("rb") as stream:
+        try:
+            sizes = (
+                math.prod(shape)
+                for name, shape, kind in whosmat(stream)
+                if name in _NAMES and kind != "sparse"
+            )
+            memory.require(16.0 * sum(sizes), "reading it", _TOO_LARGE)
+            stream.seek(0)
+            return loadmat(stream, variable_names=sorted(_NAMES))
+        except (NotImplementedError, MatReadError, ValueError, IndexError, TypeError):
+            raise InputError("it is not a MAT-file of version 7 or lower; write it with save -v7") from None
+
+
+def _json(path: Path) -> Any:
+    return json.loads("\n".join(read_lines(path, "utf-8")))
+
+
+def _csv(path: Path) -> Any:
+    """Columns that are named alpha, w and so on, and may differ in length; or else one bare array."""
+    lines = read_lines(path, "utf-8")
+    has_header = bool(_WORD.search(next((line for line in lines if line.strip()), "")))
+    sheet = Sheet(lines, has_header, None, _NAMES)
+    records, names = list(sheet.rows()), sheet.names or []
+
+    def numbers(column: int) -> list[float]:
+        cells = [(line, cells[column]) for line, cells in records]
+        while is_named and cells and cells[-1][1] in ("", "NA"):
+            cells.pop()
+        values = []
+        for line, cell in cells:
+            try:
+                values.append(float(cell.replace(sheet.decimal, ".")))
+            except ValueError:
+                raise InputError(f"{sheet.place(line, column)}: {quoted(cell)} is not a number") from None
+        return values
+
+    if is_named := bool(_NAMES & set(names)):
+        return {name: numbers(column) for column, name in enumerate(names) if name in _NAMES}
+    first = int(names[:1] == [""])  # R and pandas write row names under an empty heading
+    return np.transpose([numbers(column) for column in range(first, sheet.width)])
