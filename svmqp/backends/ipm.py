@@ -38,16 +38,19 @@ class Iterate:
 class Residuals:
     """How far an iterate is from each optimality condition."""
 
-    def __init__(self, qp: QP, system: NewtonSystem, h: Array, point: Iterate) -> None:
+    def __init__(
+        self, qp: QP, system: NewtonSystem, h: Array, point: Iterate, first: Residuals | None = None
+    ) -> None:
         Px, Gx, Ax = system.hessian_dot(point.x), qp._G_dot(point.x), qp._equalities.dot(point.x)
         Gz, Ay = qp._G_transposed_dot(point.z), qp._equalities.transposed_dot(point.y)
         self.stationarity, self.inequality, self.equality = Px + qp.q + Gz + Ay, Gx + point.s - h, Ax - qp.b
         self.complementarity = dot(point.s, point.z)
         self.objective = dot(point.x, 0.5 * Px + qp.q)
         self.lower_bound = self.objective + dot(point.z, Gx - h) + dot(point.y, self.equality)
+        self._sizes: Array = np.array([_size(Px, qp.q, Gz, Ay), _size(Gx, point.s, h, Ax, qp.b)])
+        sizes = self._sizes + (TINY if first is None else 1e-12 * first._sizes + TINY)  # all may tend to 0
         self.infeasibility = max(
-            _size(self.stationarity) / (_size(Px, qp.q, Gz, Ay) + TINY),
-            _size(self.inequality, self.equality) / (_size(Gx, h, Ax, qp.b) + TINY),
+            _size(self.stationarity) / sizes[0], _size(self.inequality, self.equality) / sizes[1]
         )
         # Diverging iterates tend to Farkas's certificates.
         self.verdict: Status | None = None
@@ -85,9 +88,10 @@ def _iterate(qp: QP, system: NewtonSystem, request: Request, most_iterations: in
     floor = EPS * dot(point.s, point.z) + TINY
     target = (min(request.tol, 1e-8) if request.will_refine else request.tol) / 10
     least_error, least_product, idle, objective = np.inf, np.inf, 0, np.nan
-    history, status = [], Status.ITERATION_LIMIT
+    history, status, first = [], Status.ITERATION_LIMIT, None
     for iteration in range(most_iterations + 1):
-        residuals = Residuals(qp, system, h, point)
+        residuals = Residuals(qp, system, h, point, first)
+        first = first or residuals
         if residuals.verdict and not request.will_refine:
             return Solution.without_point(qp.size, residuals.verdict, iterations=iteration)
         error, is_near = residuals.error(floor), least_error < _NEARLY_SOLVED

@@ -220,7 +220,9 @@ def _dense_if_cheap(matrix: Matrix) -> Matrix:
 def _ridge(curvature: Array, diagonal: Array, equalities: int) -> Array:
     """Makes the matrix quasi-definite when P is singular or A has dependent rows."""
     scale = float(np.abs(curvature).max()) or 1.0
-    primal = np.where(curvature > 0, 0.0, _REGULARISATION * min(scale, 1.0)) + 1e-15 * diagonal
+    primal = (
+        np.where(curvature > 0, 0.0, _REGULARISATION * min(scale, 1.0)) + 1e-11 * curvature + 1e-15 * diagonal
+    )
     return np.concatenate([primal, np.full(equalities, -_REGULARISATION / max(scale, 1.0))])
 
 

@@ -81,7 +81,7 @@ class TwoLevel:
                 in_play = smo_loops.in_play(
                     level.beta, level.residuals, level.lower, level.upper, level.groups, highs, lows
                 )
-                if was_shrunk := np.count_nonzero(in_play) <= _WORTH_SHRINKING * len(in_play):
+                if was_shrunk := bool(in_play.mean() <= _WORTH_SHRINKING):
                     self._descend_into(level, in_play, max(enough, violation / 100))
                     working, rounds = working[:0], _ROUNDS_BETWEEN_SHRINKS - 1
                     continue

@@ -116,9 +116,12 @@ class ActiveSet:
 
     def _reachable_shortfall(self) -> Array:
         """What the sums lack, unless that is only rounding."""
-        beta = self._face.beta
-        shortfall = self._box.shortfall(beta)
-        return np.where(np.abs(shortfall) > EPS * np.abs(beta).max(), shortfall, 0.0)
+        beta, basis, box = self._face.beta, self._face.basis, self._box
+        shortfall = box.shortfall(beta)
+        # Weights of 0.1 and 0.2 balance one of 0.3, and no variable should leave its bound over that.
+        has_free = np.bincount(box.groups[basis], box.is_free(beta)[basis], len(shortfall)) > 0
+        rounding = np.where(has_free, EPS, 1e-12) * np.abs(beta).max()
+        return np.where(np.abs(shortfall) > rounding, shortfall, 0.0)
 
     def _enter(self, variable: int, noise: Array) -> bool:
         """Move one violator as far as it should go. False if its violation turns out to be noise."""

@@ -78,11 +78,13 @@ class Face:
 
     def newton(self, shortfall: Array) -> Direction:
         """The step that zeroes the basis's residuals, and adds `shortfall` to the sums."""
-        pull = self._solve(self.residuals[self.basis], transposed=True)
+        residuals, sums = self.residuals[self.basis], self._indicators[self.basis]
+        level = residuals @ sums / sums.sum(axis=0)  # the offsets take this part, with no cancellation
+        pull = self._solve(residuals - sums @ level, transposed=True)
         T = self._rotated_sums()
         offsets, correction = _balance(T, pull @ T - shortfall)
         rotated = pull - correction
-        return Direction(self.basis, self._solve(rotated), offsets, self._change_of_w(rotated, None))
+        return Direction(self.basis, self._solve(rotated), level + offsets, self._change_of_w(rotated, None))
 
     def entering(self, variable: int, projection: Projection) -> Direction:
         """Raise one variable by 1, while the basis keeps its residuals and the sums."""
@@ -111,7 +113,9 @@ class Face:
 
     def _rotated_sums(self) -> Array:
         """T = R⁻ᵀE, for the basis's group indicators E."""
-        return np.column_stack([self._solve(sums, transposed=True) for sums in self._indicators[self.basis].T])
+        return np.column_stack(
+            [self._solve(sums, transposed=True) for sums in self._indicators[self.basis].T]
+        )
 
     def _imbalance(self, variable: int, projection: Projection, T: Array) -> Array:
         """What a variable adds to the sums beyond what its projection does."""
@@ -156,7 +160,11 @@ class FeatureFace(Face):
         by_size = np.argsort(-self._units)
         columns = self._extended(chosen).T[by_size]
         Q, R, order = qr(columns, mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
-        self.basis, self._Q, self._R = chosen[order], np.asfortranarray(Q[np.argsort(by_size)]), np.asfortranarray(R)
+        self.basis, self._Q, self._R = (
+            chosen[order],
+            np.asfortranarray(Q[np.argsort(by_size)]),
+            np.asfortranarray(R),
+        )
 
     def noise(self) -> Array:
         assert self.w is not None

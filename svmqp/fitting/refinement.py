@@ -80,7 +80,7 @@ def _finish(merge: Merge, search: WorkingSets, tol: float) -> Evaluation:
     problem = merge.problem
     noise = _margin_noise(search)
     if not problem.is_hard and _is_lopsided(search, noise, tol):
-        search.targets = problem.targets + problem.signs * 4 * noise
+        search.overshoot = 4 * noise
         search.optimise()
     best = latest = _evaluate(merge, search)
     for retry in range(_RETRIES):
@@ -93,9 +93,8 @@ def _finish(merge: Merge, search: WorkingSets, tol: float) -> Evaluation:
         elif can_use_features(problem, when_slow=True):
             search.uses_features = True
         if is_free.any() and not problem.is_hard and _is_lopsided(search, np.inf, tol):
-            aim = problem.signs * (search.targets - problem.targets)
-            observed = np.abs(latest.violations[merge.members] + aim) + latest.violation_errors[merge.members]
-            search.targets = problem.targets + problem.signs * (retry + 1) * observed[is_free].max()
+            observed = np.abs(latest.violations + search.overshoot) + latest.violation_errors
+            search.overshoot = (retry + 1) * float(observed[merge.members][is_free].max())
         search.optimise()
         latest = _evaluate(merge, search)
         best = min(best, latest, key=lambda evaluation: evaluation.certificate(tol).bound)
@@ -107,7 +106,7 @@ def _margin_noise(search: WorkingSets) -> float:
     problem, free = search.problem, np.flatnonzero(search.problem.box.is_free(search.beta))
     if not len(free):
         return 0.0
-    noise = float(search.noise()[free].max())
+    noise = float(search.noise()[free].max()) + EPS * float(np.abs(search.full_offsets).max())
     if search.w is not None and problem.gram.features is not None:
         noise += 2 * EPS * float((abs(problem.gram.features[free]) @ np.abs(search.w)).max())
         if problem.shift is not None:
@@ -125,7 +124,7 @@ def _is_lopsided(search: WorkingSets, noise: float, tol: float) -> bool:
 
 def _evaluate(merge: Merge, search: WorkingSets) -> Evaluation:
     return Evaluation(
-        merge.whole, merge.split(_absorb_rounding(search.problem, search.point(), search.offsets))
+        merge.whole, merge.split(_absorb_rounding(search.problem, search.point(), search.full_offsets))
     )
 
 

@@ -46,7 +46,10 @@ class WorkingSets:
     ) -> None:
         """`values` is Kβ; the linear kernel needs none."""
         self.problem, self.beta, self.offsets, self.effort = problem, beta, offsets.copy(), effort
-        self.targets, self.uses_features = problem.targets, can_use_features(problem)
+        self.uses_features = can_use_features(problem)
+        self.overshoot = 0.0  # how far beyond the margin to aim
+        self._base = np.zeros(len(offsets))  # the true offsets are these plus `offsets`
+        self._rebase()
         self.w: Array | None = None
         if isinstance(problem.gram, LinearGram):
             self._features = problem.gram.features
@@ -54,6 +57,25 @@ class WorkingSets:
         else:
             assert values is not None
             self.values = values
+
+    @property
+    def targets(self) -> Array:
+        problem = self.problem
+        return problem.targets - problem.box.per_variable(self._base) + self.overshoot * problem.signs
+
+    @property
+    def full_offsets(self) -> Array:
+        return self._base + self.offsets
+
+    def _rebase(self) -> bool:
+        """When f is nearly constant, work with its deviation from that constant, which has digits to spare."""
+        targets, offsets = self.problem.targets, self.full_offsets
+        nearest = np.where(offsets > (targets.min() + targets.max()) / 2, targets.max(), targets.min())
+        base = np.where(np.abs(offsets - nearest) < 1e-3 * np.abs(nearest), nearest, self._base)
+        if (base == self._base).all():
+            return False
+        self._base, self.offsets = base, offsets - base
+        return True
 
     @property
     def residuals(self) -> Array:
@@ -69,7 +91,7 @@ class WorkingSets:
         return 4 * EPS * (own + np.abs(self.values)) + TINY
 
     def point(self) -> Point:
-        return Point(self.beta.copy(), self.problem.outer_offsets(self.offsets.copy(), self.w), self.w)
+        return Point(self.beta.copy(), self.problem.outer_offsets(self.full_offsets, self.w), self.w)
 
     def optimise(self, guide: Array | None = None, is_enough: Callable[[], bool] = lambda: False) -> None:
         """`guide` stands in for the residuals in choosing the first working set."""
@@ -79,14 +101,14 @@ class WorkingSets:
         while not effort.is_spent:
             index, before = self._choose(violations, spare), effort.corrections
             noise = self._optimise_rows(index)
-            has_drifted = self._resynchronise()
+            has_changed = self._resynchronise() | self._rebase()
             violations = box.violations(self.beta, self.residuals)
             allowed = self.noise()
             allowed[index] = np.maximum(allowed[index], 2 * noise)
             wrong = int(np.count_nonzero(violations > allowed))
             report_progress("refining: {:,} corrections, {:,} rows to go", effort.corrections, wrong)
             idle = idle + 1 if effort.corrections == before else 0
-            if not (wrong or has_drifted) or idle == 2 or is_enough():
+            if not (wrong or has_changed) or idle == 2 or is_enough():
                 return
             spare = min(max(spare, wrong), 2 * spare, _MOST_FEATURE_ROWS // 2)
 
@@ -152,13 +174,19 @@ class WorkingSets:
         self.w, self.values = w, self._features @ w
 
     def _resynchronise(self) -> bool:
-        """w is an unknown of its own. Reset it if it has strayed from Σβx by more than that sum's rounding."""
+        """w is an unknown of its own. Reset what has strayed from Σβx by more than that sum's rounding."""
         if self.w is None:
             return False
         combined = self._features.T @ self.beta
         support = np.flatnonzero(self.beta)
         sample = support[:: max(1, len(support) // 2000)]
-        rounding = 32 * EPS * (abs(self._features[sample]).T @ np.abs(self.beta[sample])) * len(support) / max(len(sample), 1)
+        rounding = (
+            32
+            * EPS
+            * (abs(self._features[sample]).T @ np.abs(self.beta[sample]))
+            * len(support)
+            / max(len(sample), 1)
+        )
         has_strayed = np.abs(combined - self.w) > rounding + 1e-12 * math.sqrt(dot(self.w, self.w))
         if has_strayed.any():
             self._set_w(np.where(has_strayed, combined, self.w))

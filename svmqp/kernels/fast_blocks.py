@@ -21,7 +21,7 @@ from svmqp.runtime.threads import for_ranges
 _LONG_ROW = 96  # from this many stored entries a row, BLAS wins on dense data
 _MOST_COLUMNS = 2**17  # the fused loop's tile takes 256 bytes a column
 _OPERATIONS_PER_TASK = 2**23  # about 0.2 ms: worth waking a thread, and short for Ctrl-C
-_BLAS_SOURCES = 1024
+_BLAS_SOURCES = 512
 
 
 class FastBlocks:
@@ -41,14 +41,15 @@ class FastBlocks:
         self._row_length = (points.nnz if sp.issparse(points) else np.count_nonzero(points)) / rows
         is_long = self._row_length > max(_LONG_ROW, columns / 8)
         self._is_fused = not is_long and columns <= _MOST_COLUMNS
-        self._points = _compressed(points) if self._is_fused else dense(points) if is_long else points
+        self._points: Any = _compressed(points) if self._is_fused else dense(points) if is_long else points
         self._offsets, self._columns = offsets, columns
         self._by_precision: dict[Any, tuple[Any, ...]] = {}
 
     def summation_depth(self, sources: int) -> int:
         """The most additions that one term of a product passes through."""
-        run = loops.RUN if self._is_fused else _BLAS_SOURCES
-        return min(sources, run) + sources // run + 1
+        if self._is_fused:
+            return loops.RUN + 3
+        return min(sources, _BLAS_SOURCES) + sources // _BLAS_SOURCES + 1
 
     def block(self, rows: Array, columns: Array, dtype: Any) -> Array:
         data = self._in_precision(dtype)
@@ -73,12 +74,12 @@ class FastBlocks:
             return out
         packed = loops.gather_rows(*data, sources)
 
-        def add(start: int, stop: int) -> None:
-            loops.add_expansion(
+        def fill(start: int, stop: int) -> None:
+            loops.fill_expansion(
                 *data, self._columns, self._degree, *packed, coef, targets[start:stop], out[start:stop]
             )
 
-        for_ranges(add, len(targets), self._task_length(len(sources)))
+        for_ranges(fill, len(targets), self._task_length(len(sources)))
         return out
 
     def _task_length(self, sources: int) -> int:

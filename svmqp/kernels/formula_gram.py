@@ -11,7 +11,16 @@ import scipy.sparse as sp
 
 from svmqp.kernels.functions import RBF, Polynomial, Sigmoid
 from svmqp.kernels.gram import Gram, require_finite
-from svmqp.runtime.arrays import EPS, Array, Matrix, dense, longest_row, squared_row_norms, stored_entries
+from svmqp.runtime.arrays import (
+    EPS,
+    ROUNDOFF,
+    Array,
+    Matrix,
+    dense,
+    longest_row,
+    squared_row_norms,
+    stored_entries,
+)
 
 if TYPE_CHECKING:
     from svmqp.kernels.fast_blocks import FastBlocks
@@ -113,21 +122,27 @@ class FormulaGram(Gram):
         return np.float32 if rough and self.rough_eps > EPS else np.float64
 
     def product_error(self, coef: Array, sources: Array, targets: Array, tight: bool = False) -> Array:
-        size, terms = np.abs(coef), longest_row(self._centred) + 8
+        size = np.abs(coef)
         depth = (self.fast.summation_depth(len(sources)) if self.fast else len(sources)) + 8
         if not isinstance(self.kernel, RBF):
-            magnitudes = self._magnitudes
-            steps = depth + terms * self._sensitivity(targets)
-            return EPS * steps * magnitudes[targets] * (size * magnitudes[sources]).sum()
+            steps = depth + (self._terms + 8) * self._sensitivity(targets)
+            return ROUNDOFF * steps * self._magnitudes[targets] * (size * self._magnitudes[sources]).sum()
         if not self.fast:  # the exponent t has a relative error, and t·exp(−t) < 1
-            return np.full(len(targets), EPS * (depth + 2 * terms) * size.sum())
-        # The exponent's error is at most terms·eps·gamma·(‖x‖² + ‖z‖²), and so is K's relative error.
-        weighted = size * (depth + terms * self._reach[sources])
-        own = terms * self._reach[targets]
+            return np.full(len(targets), ROUNDOFF * (depth + self._terms + 4) * size.sum())
+        # K's relative error is its exponent's absolute error. That is at most the error of each row's
+        # own norm, plus that of a sum with no more terms than either row has, and size 2·(reach + reach).
+        shares = (3 * self._row_terms + 16) * self._reach
+        weighted, own = size * (depth + shares[sources]), shares[targets]
         if not tight:
-            return EPS * (own * size.sum() + weighted.sum())
+            return ROUNDOFF * (own * size.sum() + weighted.sum())
         near = own * self.product(size, sources, targets) + self.product(weighted, sources, targets)
-        return EPS * (1.01 * near + EPS * size.sum())
+        return ROUNDOFF * (1.01 * near + EPS * size.sum())
+
+    @cached_property
+    def _row_terms(self) -> Array:
+        """Adding a product with zero is exact, so only nonzero entries count."""
+        points = self._centred
+        return np.diff(points.indptr) if sp.issparse(points) else np.count_nonzero(points, axis=1)
 
     def _sensitivity(self, rows: Array) -> Any:
         """How much K magnifies a relative error in the dot product, against `_magnitudes`."""

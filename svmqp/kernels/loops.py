@@ -17,7 +17,7 @@ from svmqp.runtime.arrays import Array
 from svmqp.runtime.lanes import compiled, if_greater, load, multiply_add, shift_into_exponent, spread, store
 
 EXPONENTIAL = -1  # in place of a polynomial's degree
-RUN = 64  # terms summed in the data's precision before they join a float64 total
+RUN = 32  # terms summed plainly, before they join a compensated total
 _TILE_BYTES = 256
 
 
@@ -118,26 +118,29 @@ def fill_block(
 
 
 @compiled
-def add_expansion(
+def fill_expansion(
     starts: Array, columns: Array, values: Array, offsets: Array, column_count: int, degree: int,
     source_starts: Array, source_columns: Array, source_values: Array, source_offsets: Array,
     coef: Array, targets: Array, out: Array,
 ) -> None:  # fmt: skip
-    """out[j] += Σᵢ coef[i]·K(source i, targets[j])."""
+    """out[j] = Σᵢ coef[i]·K(source i, targets[j])."""
     tile = _new_tile(values, column_count)
     width = tile.shape[1]
     sums = np.zeros(width, values.dtype)
     for first in range(0, len(targets), width):
         rows = targets[first : first + width]
         _write_tile(starts, columns, values, offsets, rows, 1, tile)
+        total = lost = zero = spread(0.0, load(sums, 0, _TILE_BYTES))
         for run in range(0, len(coef), RUN):
-            total = spread(0.0, load(sums, 0, _TILE_BYTES))
+            part = zero
             for i in range(run, min(run + RUN, len(coef))):
                 arguments = _arguments(source_starts, source_columns, source_values, source_offsets, i, tile)
-                total = multiply_add(_curve(arguments, degree), coef[i], total)
-            store(sums, 0, total)
-            for lane in range(len(rows)):
-                out[first + lane] += sums[lane]
+                part = multiply_add(_curve(arguments, degree), coef[i], part)
+            part = part + lost  # Kahan's summation
+            total, lost = total + part, part - ((total + part) - total)
+        store(sums, 0, total)
+        for lane in range(len(rows)):
+            out[first + lane] = sums[lane]
         _write_tile(starts, columns, values, offsets, rows, 0, tile)
 
 

@@ -23,7 +23,7 @@ from svmqp.runtime.arrays import EPS, WIDE_EPS, Array, Matrix, longest_row
 from svmqp.runtime.linalg import dot
 
 _WORTH_A_SECOND_LOOK = 1000  # times tol: a larger gap is not down to rounding
-_MOST_LONG_DOUBLE_OPERATIONS = 2e10
+_MOST_LONG_DOUBLE_OPERATIONS = 3e9  # about ten seconds
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Evaluation:
             tighter = problem.gram.product_error(self._coef, self._support, rows, tight=True)
             self.errors[rows] = np.minimum(self.errors[rows], tighter)
         elif w is None:
-            terms = 30 + (0 if problem.gram.points is None else longest_row(problem.gram.points))
+            terms = 30 + (0 if problem.gram.points is None else problem.gram.points.shape[1])
             if len(rows) * len(self._support) * terms <= _MOST_LONG_DOUBLE_OPERATIONS:
                 self._replace_values(rows, *problem.gram.precise_product(self._coef, self._support, rows))
                 self.squared_norm = dot(self.point.beta, self.values)
@@ -202,9 +202,8 @@ class Evaluation:
             slopes = np.abs(self.residuals[member]) + errors[member]
             room = (box.upper - beta if shortfall > 0 else beta - box.lower)[member]
             able = np.flatnonzero(room >= size)
-            chosen = able[slopes[able].argmin()] if len(able) else slopes.argmax()
-            cost += 2 * size * slopes[chosen]
-            movement += size * self.problem.gram.lengths[member][chosen]
+            cost += 2 * size * (slopes[able].min() if len(able) else slopes.max())
+            movement += size * self.problem.gram.lengths[member].max()
         return cost, movement
 
 

@@ -37,7 +37,9 @@ class Box:
 
     def take(self, index: Array, beta: Array) -> Box:
         """The set left to some variables while the others stay at `beta`."""
-        totals = self.shortfall(beta) + np.bincount(self.groups[index], beta[index], len(self.totals))
+        others = beta.copy()
+        others[index] = 0
+        totals = self.shortfall(others)
         return Box(self.lower[index], self.upper[index], self.groups[index], totals)
 
     def is_free(self, beta: Array) -> Array:

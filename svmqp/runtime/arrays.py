@@ -16,6 +16,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 ndarray, or a canonical scipy CSR array
 
 EPS = float(np.finfo(np.float64).eps)
+ROUNDOFF = EPS / 2  # the relative error of one operation
 WIDE_EPS = float(np.finfo(np.longdouble).eps)  # equals EPS where long double is float64
 TINY = float(np.finfo(np.float64).tiny)
 
@@ -117,7 +118,7 @@ def column_scales(matrix: Matrix) -> Array:
 
 def scaled(matrix: Matrix, rows: Array | None = None, columns: Array | None = None) -> Matrix:
     """diag(rows) @ matrix @ diag(columns), as a new matrix."""
-    result = sp.csr_array(matrix, copy=True) if sp.issparse(matrix) else np.array(matrix)
+    result: Matrix = sp.csr_array(matrix, copy=True) if sp.issparse(matrix) else np.array(matrix)
     if sp.issparse(result):
         if rows is not None:
             result.data *= np.repeat(rows, np.diff(result.indptr))
