@@ -9,6 +9,8 @@ from typer import Option
 import svmqp
 from svmqp.cli import options
 from svmqp.cli.console import finish, progress
+from svmqp.cli.targets import checked_classes
+from svmqp.errors import InputError
 
 
 def compare(
@@ -36,13 +38,15 @@ def compare(
 ) -> None:
     """Solve one SVM by every formulation and backend, and compare."""
     function = options.build_kernel(kernel, gamma, degree, coef0)
-    X, y = options.load_data(
+    data = options.load_data(
         file, label, scale, scale_range, header=header, decimal=decimal, encoding=encoding
     )
+    if (count := len(checked_classes(data))) > 2:
+        raise InputError(f"{file} has {count} classes, but compare needs two; svmqp fit takes more")
     with progress("comparing"):
         comparison = svmqp.compare(
-            X,
-            y,
+            data.X,
+            data.y,
             C,
             function,
             backends=backends or None,

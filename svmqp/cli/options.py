@@ -8,14 +8,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from svmqp import datasets, files
+from svmqp import datasets
 from svmqp.cli.console import note
 from svmqp.cli.scaling import ready_for, scaler_for
 from svmqp.errors import InputError
 from svmqp.files import Data, read_data
 from svmqp.kernels import RBF, KernelLike, Linear, Polynomial, Sigmoid
 
-_LIBSVM_START = b"svm_type"
 _FILE = "A CSV or LIBSVM/svmlight file, plain or compressed."
 
 DataArgument = Annotated[Path, Argument(metavar="DATA", help=_FILE)]
@@ -74,16 +73,6 @@ def load_data(
         note(f"{file}: {text}")
     scaler = scaler_for(data.X, scale, scale_range)
     return data if scaler is None else replace(data, X=scaler.fit_transform(ready_for(scaler, data.X)))
-
-
-def load_model(file: Path) -> Any:
-    """A model in svmqp's format or in LIBSVM's."""
-    try:
-        with file.open("rb") as stream:
-            is_libsvm = stream.read(len(_LIBSVM_START)) == _LIBSVM_START
-    except OSError as error:
-        raise InputError(f"{file}: cannot read it: {error.strerror}") from None
-    return (files.load_libsvm if is_libsvm else files.load)(file)
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+import svmqp
 from svmqp.cli import options
 from svmqp.cli.console import note, print_json, progress
 from svmqp.cli.scaling import ready_for
@@ -42,7 +43,7 @@ def predict(
 ) -> None:
     """Predict with a saved model, and score it if DATA has labels."""
     options.check_output(output, model_file, file)
-    model = options.load_model(model_file)
+    model = svmqp.load(model_file)
     scaler, estimator = (model[0], model[-1]) if hasattr(model, "steps") else (None, model)
     if values and not hasattr(estimator, "decision_function"):
         raise InputError("--values does not apply to regression, where the prediction is the value")

@@ -82,9 +82,9 @@ def search(
         report_progress("fold {} of {}", min(len(outcomes) + 1, len(tasks)), len(tasks))
     shape = (len(by_gamma), folds, len(by_cost))
     scores = np.reshape([outcome.totals for outcome in outcomes], shape).sum(axis=1) / len(y)
-    certified = np.reshape([outcome.certified for outcome in outcomes], shape).all(axis=1)
+    certified = np.reshape([outcome.certified for outcome in outcomes], shape)
     trials = [
-        Trial(cost | gamma, float(scores[g, c]), bool(certified[g, c]))
+        Trial(cost | gamma, float(scores[g, c]), bool(certified[g, :, c].all()))
         for (c, cost), (g, gamma) in product(enumerate(by_cost), enumerate(by_gamma))
     ]
     if not (scored := [trial for trial in trials if not math.isnan(trial.score)]):

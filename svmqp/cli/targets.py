@@ -15,7 +15,7 @@ from svmqp.runtime.arrays import Array
 
 MOST_CLASSES = 1000
 _FEW_CLASSES = 20
-_ADVICE = "for regression pass --type svr, and for another column pass --label"
+_ADVICE = "for another column pass --label, and for regression use svmqp fit --type svr"
 
 
 class Kind(StrEnum):
@@ -39,7 +39,7 @@ def checked_classes(data: Data) -> Array:
     classes = np.unique(data.y)
     if len(classes) < 2:
         only = quoted(spelled(data, classes)[0])
-        raise InputError(f"{_column(data)} has only one class, {only}; an SVM needs two, or --type one-class")
+        raise InputError(f"{_column(data)} has only one class, {only}; a classifier needs two")
     if len(classes) > 2 and classes.dtype.kind == "f":
         fraction = classes[np.argmax(classes % 1 != 0)]
         raise InputError(f"{_column(data)} has values such as {fraction:g}, which are not classes; {_ADVICE}")

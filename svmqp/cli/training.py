@@ -77,11 +77,11 @@ def train(
         estimator.set_params(**found.best.parameters)
     with progress("training"):
         if is_plain:
-            result: Result | None = _fit_plain(estimator, scaled, y, formulation, refine)
-            estimator = estimator_of(result).set_params(**estimator.get_params())
+            results = [_fit_plain(estimator, scaled, y, formulation, refine)]
+            estimator = estimator_of(results[0]).set_params(**estimator.get_params())
         else:
             results = estimator.fit(scaled, y).results_
-            result = results[0] if len(results) == 1 else None
+    result = results[0] if len(results) == 1 else None
     return Trained(_as_model(estimator, scaler, data), estimator, result, found)
 
 

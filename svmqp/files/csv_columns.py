@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from svmqp.errors import InputError
 from svmqp.files.data import Expected
+from svmqp.files.header import key
 from svmqp.files.labels import label_value
-from svmqp.files.sheet import Sheet, key
+from svmqp.files.sheet import Sheet
 from svmqp.files.text import is_number, quoted
 
 LABEL_NAMES = frozenset({"label", "class", "target"})
@@ -39,6 +40,11 @@ def choose_columns(sheet: Sheet, label: str | int | None, expected: Expected | N
     elif label is None and expected and len(columns.features) == expected.count + 1:
         columns.label = _label_by_position(sheet, columns.features, expected)
     columns.features = [column for column in columns.features if column != columns.label]
+    if expected and expected.feature_names:
+        place = "" if columns.label is None else f", with column {columns.label + 1} as the label"
+        columns.notes.append(
+            f"it has no header, so its columns are taken in the training file's order{place}"
+        )
     if not columns.features:
         raise InputError("it has only one column; separate the columns with commas, semicolons or tabs")
     if expected and len(columns.features) != expected.count:
@@ -56,7 +62,8 @@ def _columns_in_use(sheet: Sheet) -> Columns:
     if sheet.names is None:
         return columns
     first = columns.features[0]
-    if sheet.names[first] in ("", "Unnamed: 0") and len(set(_values(sheet, first))) == len(sheet.sample):
+    is_distinct = len(set(_values(sheet, first))) == len(sheet.sample)
+    if sheet.names[first] in ("", "Unnamed: 0") and is_distinct and len(columns.features) > 1:
         columns.notes.append(f"column {first + 1} has no name, and is left out as the row names")
         columns.features.remove(first)
     seen: dict[str, int] = {}
@@ -113,10 +120,19 @@ def _guess_label(sheet: Sheet, among: list[int]) -> int:
 
 
 def _label_by_position(sheet: Sheet, among: list[int], expected: Expected) -> int:
-    """Where the training file had it, if that is known."""
+    """Where the training file had it, if that is known, or else the column that holds the model's classes."""
     if expected.label_name and (sheet.names is None) == (expected.feature_names is None):
         return _find(sheet, expected.label_name, among)
-    return _guess_label(sheet, among)
+    classes, guess = set(map(label_value, expected.classes)), _guess_label(sheet, among)
+    fitting = [
+        column
+        for column in among
+        if all(label_value(cell, sheet.decimal) in classes for cell in _values(sheet, column))
+    ]
+    if len(fitting) > 1 and guess not in fitting:
+        first, second = map(sheet.column_name, fitting[:2])
+        raise InputError(f"{first} and {second} could each be the label; pass --label")
+    return fitting[0] if len(fitting) == 1 else guess
 
 
 def _match_names(sheet: Sheet, columns: Columns, expected: Expected, find_label: bool) -> None:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from array import array
+from collections import Counter
 
 import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.files.csv_columns import LABEL_NAMES, Columns, choose_columns
 from svmqp.files.data import Data, Expected
+from svmqp.files.header import Record, key
 from svmqp.files.labels import parse_labels
-from svmqp.files.sheet import Record, Sheet, key
+from svmqp.files.sheet import Sheet
 from svmqp.files.text import is_missing, is_number, quoted, why_not_finite
 
 # Swapped, so that a point in a file of decimal commas fails to parse.
@@ -42,8 +44,19 @@ def read_csv(
     if (column := columns.label) is None or (expected and not any(texts)):
         return Data(X, None, names, notes=tuple(columns.notes))
     y, spellings = parse_labels(texts, lambda row: sheet.place(numbers[row], column), sheet.decimal)
+    if header is None and sheet.names is None and expected is None and _stands_alone(texts):
+        raise InputError(
+            f"{sheet.place(numbers[0], column)}: no other row has the label {quoted(texts[0])}, "
+            "so this line may be data or a header; pass --header or --no-header"
+        )
     label_name = str(column + 1) if sheet.names is None else sheet.names[column]
     return Data(X, y, names, label_name, spellings, notes=tuple(columns.notes))
+
+
+def _stands_alone(labels: list[str]) -> bool:
+    """Whether the first label is the only word that does not recur, as a column's name would be."""
+    singles = [label for label, count in Counter(labels).items() if count == 1]
+    return singles == labels[:1] and not is_number(labels[0]) and len(set(labels)) > 2
 
 
 def _features(sheet: Sheet, columns: Columns, row: Record) -> list[float]:

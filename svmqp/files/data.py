@@ -42,6 +42,7 @@ class Expected:
     count: int
     feature_names: tuple[str, ...] | None
     label_name: str | None
+    classes: frozenset[str]
     first_index: int
     takes_more: bool
 
@@ -52,6 +53,7 @@ class Expected:
             model.n_features_in_,
             None if names is None else tuple(names),
             getattr(model, "label_name_", None),
+            frozenset(map(str, getattr(model, "classes_", ()))),
             getattr(model, "first_index_", 1),
             getattr(model, "from_libsvm_", False),
         )

@@ -9,19 +9,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
 
 from svmqp.errors import InputError
+from svmqp.files.header import Record, find_header
 from svmqp.files.text import is_number, quoted
 
 _SEPARATORS = "\t;,| "  # a tie goes to the earlier: 1,5;a has a decimal comma
 _SAMPLE_ROWS = 100
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-class Record(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 class Sheet:
@@ -35,7 +30,6 @@ class Sheet:
     """
 
     def __init__(self, lines: list[str], header: bool | None, decimal: str | None, known: set[str]) -> None:
-        """`known` holds the keys of names that mark a row as the header even if it has numbers too."""
         self._lines = lines
         self._separator = max(_SEPARATORS, key=self._share_of_numbers)
         if self._share_of_numbers(self._separator) < 0:
@@ -43,7 +37,7 @@ class Sheet:
         top = list(islice(self._records(self._separator), _SAMPLE_ROWS))
         if not top:
             raise InputError("it is empty")
-        heading, self._start = _find_header(top, header, known)
+        heading, self._start = find_header(top, header, known)
         self.sample = top[self._start :]
         if not self.sample:
             raise InputError("it has no rows of numbers")
@@ -73,7 +67,7 @@ class Sheet:
 
     def _records(self, separator: str) -> Iterator[Record]:
         """The rows that are not empty, each with the line on which it starts."""
-        lines = (line.rstrip(" ") + "\n" for line in self._lines)
+        lines = (_with_plain_minus(line.rstrip(" ")) + "\n" for line in self._lines)
         reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
         try:
             for row in reader:
@@ -114,76 +108,11 @@ class Sheet:
         return usual
 
 
-def key(name: str) -> str:
-    """A column name, whatever its case, its surrounding spaces or the way its accents are stored."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+def _with_plain_minus(line: str) -> str:
+    return re.sub(r"\N{MINUS SIGN}(?=[.,]?\d)", "-", line) if "\N{MINUS SIGN}" in line else line
 
 
 def _usual_width(rows: list[Record]) -> int:
     """The commonest number of cells up to the last filled one; in a tie, the later rows' number."""
     ends = (max(i for i, cell in enumerate(row.cells, 1) if cell) for row in reversed(rows))
     return Counter(ends).most_common(1)[0][0]
-
-
-def _find_header(top: list[Record], header: bool | None, known: set[str]) -> tuple[Record | None, int]:
-    """The header, if there is one, and the position of the first row of data."""
-    filled = [sum(map(bool, row.cells)) for row in top]
-    numbers = [sum(map(is_number, row.cells)) for row in top]
-    width = Counter(reversed(filled)).most_common(1)[0][0]
-    # A header may leave one cell empty, above the row names. A narrower row above it is a title.
-    is_wide = [count >= max(width - 1, min(width, 2)) for count in filled]
-    # "Rows,120" can stand above a header; a fuller row of numbers cannot.
-    end = next(
-        (i for i, row in enumerate(top) if numbers[i] and _starts_table(row, numbers[i], width)), len(top)
-    )
-    headings = [
-        i for i in range(end) if is_wide[i] and not numbers[i] and not _shares_a_value(top[i], top[end:])
-    ]
-    if end == len(top) and len(top) > 1:
-        headings = headings[:1]  # no numbers at all: let the first row of data report it
-    if headings and header is not False:
-        last = headings[-1]
-        if (
-            last - 1 in headings
-            and top[last - 1].line + 1 == top[last].line
-            and filled[last - 1] >= width > 1
-        ):
-            raise InputError(
-                f"lines {top[last - 1].line} and {top[last].line} both look like a header, with no numbers; "
-                "keep one row of column names, and no row of units"
-            )
-        return top[last], last + 1
-    start = next(
-        (i for i in range(len(top)) if is_wide[i] or numbers[i] or _shares_a_value(top[i], top[i + 1 :])), 0
-    )
-    first = top[start]
-    if header is None:
-        header = _is_header_with_numbers(first, top[start + 1 :], known)
-    return (first, start + 1) if header else (None, start)
-
-
-def _starts_table(row: Record, numbers: int, width: int) -> bool:
-    return numbers > 1 or is_number(row.cells[0]) or sum(map(bool, row.cells)) >= width
-
-
-def _shares_a_value(row: Record, others: list[Record]) -> bool:
-    """Whether one of its words recurs in its column, as a label does and a name does not."""
-    return any(
-        cell and cell == below and not is_number(cell)
-        for other in others
-        if other.cells != row.cells
-        for cell, below in zip(row.cells, other.cells, strict=False)
-    )
-
-
-def _is_header_with_numbers(row: Record, below: list[Record], known: set[str]) -> bool:
-    if _shares_a_value(row, below):
-        return False
-    if any(key(cell) in known for cell in row.cells if cell and not is_number(cell)):
-        return True
-    numbers = [cell for cell in row.cells if is_number(cell)]
-    if len(numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]:
-        raise InputError(
-            f"line {row.line} counts 0, 1, 2, so it may be data or a header; pass --header or --no-header"
-        )
-    return False

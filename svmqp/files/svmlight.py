@@ -39,7 +39,8 @@ def is_svmlight(lines: list[str]) -> bool:
 
 def read_svmlight(lines: list[str], expected: Expected | None, needs_labels: bool) -> Data:
     rows = _rows(lines)
-    y, spellings = None, {}
+    y = None
+    spellings: dict[float, str] = {}
     if needs_labels or any(row.label for row in rows):
         if several := next((row for row in rows if "," in row.label), None):
             raise InputError(

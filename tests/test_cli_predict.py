@@ -1,0 +1,134 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from sklearn import svm
+
+import svmqp
+from tests.cli_runner import refusal, run, run_json, write_csv
+
+X, Y = svmqp.datasets.blobs(40, separation=12)
+WORDS = np.where(Y > 0, "thé", "café")
+
+
+@pytest.fixture
+def fit(tmp_path):
+    def fit_and_save(data, *arguments):
+        run("fit", data, *arguments, "-o", tmp_path / "model")
+        return tmp_path / "model"
+
+    return fit_and_save
+
+
+@pytest.fixture
+def drinks(tmp_path):
+    return write_csv(tmp_path / "drinks.csv", X * [1000, 1] + 50, WORDS, "width,height,kind")
+
+
+def test_labels_on_stdout_and_accuracy_on_stderr(fit, drinks):
+    outcome = run("predict", fit(drinks, "--scale"), drinks)
+    assert outcome.stdout.splitlines() == WORDS.tolist()
+    assert outcome.stderr == "Accuracy: 100% (40/40)\n"
+
+
+def test_columns_by_name_with_the_saved_scaling(tmp_path, fit, drinks):
+    rows = (X * [1000, 1] + 50)[Y > 0]  # scaled afresh, one class would look like both
+    new = write_csv(tmp_path / "new.csv", rows[:, ::-1], header="height,width")
+    assert run_json("predict", fit(drinks, "--scale"), new) == {"rows": 20, "predictions": ["thé"] * 20}
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["-1", "+1"], ["-1", "+1"]),
+        (["007", "7"], ["007", "7"]),
+        (["1.0", "2.50"], ["1.0", "2.50"]),
+        (["-", "+"], ["-", "+"]),
+        (["=1+1", "@SUM(A1)"], ["'=1+1", "'@SUM(A1)"]),
+        (["-2+3", '"a;=1,b"'], ["'-2+3", "a;=1,b"]),
+    ],
+)
+def test_labels_come_back_as_written_and_never_as_formulas(tmp_path, fit, written, expected):
+    data = write_csv(tmp_path / "data.csv", X, np.where(Y > 0, written[1], written[0]))
+    outcome = run("predict", fit(data), data, "-o", tmp_path / "out.csv")
+    assert outcome.stdout == "Accuracy: 100% (40/40)\n"
+    rows = list(csv.reader(io.StringIO((tmp_path / "out.csv").read_text(encoding="utf-8"))))
+    assert rows == [[expected[int(sign > 0)]] for sign in Y]
+
+
+def test_a_zero_based_model_reads_a_file_that_lacks_index_0(tmp_path, fit):
+    (tmp_path / "train").write_text("1 0:1\n2 1:1\n")
+    (tmp_path / "test").write_text("2 1:1\n")
+    assert run_json("predict", fit(tmp_path / "train"), tmp_path / "test")["accuracy"] == 1
+
+
+def test_svmlight_with_fewer_or_more_features(tmp_path, fit):
+    (tmp_path / "train").write_text("1 1:1 2:1\n-1 1:-1 3:1\n")
+    model, values = fit(tmp_path / "train", "--kernel", "rbf", "--scale"), []
+    for content in "1 1:1 3:0\n", "1:1\n", "1 1:1 9:5\n":
+        (tmp_path / "test").write_text(content)
+        values.append(run_json("predict", model, tmp_path / "test", "--values")["decision_values"])
+    assert values[0] == values[1] == values[2]
+
+
+def test_regression_error(tmp_path, fit):
+    data = write_csv(tmp_path / "data.csv", X[:, :1], X[:, 1])
+    scored = run_json("predict", fit(data, "--type", "svr", "--kernel", "rbf"), data)
+    reference = svm.SVR(tol=1e-9).fit(X[:, :1], X[:, 1])
+    assert scored["predictions"] == pytest.approx(reference.predict(X[:, :1]), abs=1e-4)
+    assert scored["mean_squared_error"] == pytest.approx(np.mean((scored["predictions"] - X[:, 1]) ** 2))
+    assert scored["r2"] == pytest.approx(reference.score(X[:, :1], X[:, 1]), abs=1e-4)
+
+
+def test_one_class_needs_no_labels(tmp_path, fit):
+    model = fit(
+        write_csv(tmp_path / "data.csv", X[Y > 0]),
+        "--type",
+        "one-class",
+        "--kernel",
+        "rbf",
+        "--nu",
+        "0.1",
+        "--gamma",
+        "0.05",
+    )
+    new = write_csv(tmp_path / "new.csv", np.array([X[Y > 0].mean(axis=0), [99, 99]]))
+    assert run_json("predict", model, new) == {"rows": 2, "outliers": 1, "predictions": [1, -1]}
+
+
+def test_a_libsvm_model_file(tmp_path, fit):
+    data = write_csv(tmp_path / "data.csv", X, Y)
+    model = fit(data, "--libsvm")
+    assert model.read_text().startswith("svm_type c_svc")
+    assert run_json("predict", model, data)["predictions"] == Y.tolist()
+
+
+def test_a_label_that_the_model_lacks_is_noted(tmp_path, fit, drinks):
+    new = write_csv(tmp_path / "new.csv", X[:2], ["cocoa"] * 2, "width,height,kind")
+    assert "2 rows have a label that the model lacks" in run("predict", fit(drinks), new).stderr
+
+
+def test_bad_input(tmp_path, fit, drinks):
+    model = fit(drinks)
+    assert "cannot read" in refusal("predict", tmp_path / "absent", drinks)
+    assert "not an svmqp model" in refusal("predict", drinks, model)
+    assert "'height'" in refusal("predict", model, write_csv(tmp_path / "new.csv", X, header="width,depth"))
+    assert "overwrite" in refusal("predict", model, drinks, "-o", model)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "correct"),
+    [(["--gamma", "1/4"], 3845), (["-C", "2", "--gamma", "2"], 3875)],
+)
+def test_the_practical_guide_s_figures(shared, fit, arguments, correct):
+    """The guide has 3846 and 3875. Its 3846 is from LIBSVM's default tolerance: at 1e-9 LIBSVM gives 3845."""
+    model = fit(shared("data/svmguide1.xz"), "--scale-range", "--kernel", "rbf", *arguments)
+    assert run_json("predict", model, shared("data/svmguide1.t.xz"))["correct"] == correct
+
+
+def test_the_practical_guide_s_workflow(shared, fit):
+    """The guide's search ends at 96.875%. Other folds may choose a neighbour, so allow one standard error."""
+    model = fit(shared("data/svmguide1.xz"), "--scale", "--kernel", "rbf", "--search")
+    accuracy = run_json("predict", model, shared("data/svmguide1.t.xz"))["accuracy"]
+    assert accuracy >= 0.96875 - np.sqrt(0.96875 * 0.03125 / 4000)
