@@ -11,6 +11,7 @@ from typing import Any
 from svmqp.backends import Backend, Runner, runner_for
 from svmqp.comparison import agreement
 from svmqp.comparison.attempts import BLAS_SPEED, SCALAR_SPEED, attempt, factorised_order, require_time
+from svmqp.comparison.references import reference_rows
 from svmqp.comparison.table import Comparison, Row
 from svmqp.datasets import blobs
 from svmqp.errors import InputError, TooLargeError
@@ -72,6 +73,8 @@ def compare(
         for runner in runners
         if problem is dual or runner != Runner("smo")
     ]
+    if references:
+        rows += reference_rows(dual, tol, limit)
     agreement.measure(rows, tol)
     rows_and_columns = "{:,} rows, {:,} columns".format(*dual.X.shape)
     title = f"{rows_and_columns}, C={dual.C:g}, kernel={dual.kernel!r}, tol={tol:g}"
