@@ -116,7 +116,7 @@ def _full_batch(problem: HingeProblem) -> Iterator[tuple[Array, Array]]:
 
 
 def _stochastic(problem: HingeProblem, batch_size: int, seed: int) -> Iterator[tuple[Array, Array]]:
-    """Steps of 2/(t + 1) on w, and of 1/√t on b, which no term makes strongly convex. Yields running means."""
+    """Steps of 2/(t + 1) on w, and of 1/√t on b, which has no curvature. Yields running means."""
     features: Matrix = problem.gram.features
     random, signs, costs, rows = np.random.default_rng(seed), problem.signs, problem.costs, problem.size
     centre, batches = features.T @ costs / costs.sum(), math.ceil(rows / batch_size)

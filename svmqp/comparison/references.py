@@ -75,7 +75,7 @@ def _scikit_learn(problem: KernelDual, tol: float, time_limit: float) -> Result:
 
 
 def _textbook_recipe(problem: KernelDual, tol: float, time_limit: float) -> Result:
-    """Dense matrices into CVXOPT at its defaults, α > 1e-5 for a support vector, and the mean b of the margin SVs."""
+    """Dense matrices into CVXOPT at its defaults, α > 1e-5 for a support vector, and b as a mean."""
     from cvxopt import matrix, solvers
 
     signs, costs = problem.signs, problem._problem.costs

@@ -87,7 +87,7 @@ class Comparison:
     verdict: str
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the rows' results and errors, ready for JSON: a number that is not finite is None."""
+        """Everything but the rows' results and errors, ready for JSON: an infinite number becomes None."""
         names = [entry.name for entry in fields(Row) if entry.repr]
         rows = [{name: _plain(getattr(row, name)) for name in names} for row in self.rows]
         return {"problem": self.problem, "agree": self.agree, "verdict": self.verdict, "rows": rows}

@@ -12,9 +12,9 @@ from flint import fmpq, fmpq_mat
 
 from svmqp.errors import TooLargeError
 from svmqp.formulations import Classification
-from svmqp.kernels import RBF, LiPolynomial
+from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.kernels.evaluation import supplied_matrix
-from svmqp.proof.rationals import near, read_all, to_array, to_matrix
+from svmqp.proof.rationals import read_all, to_array, to_matrix
 from svmqp.runtime.arrays import Array, Matrix, dense
 
 _MOST_ROWS = 50_000
