@@ -1,0 +1,156 @@
+"""`regularization_path`, and reading results from it."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmqp.errors import IndefiniteKernelError, InputError, TooLargeError
+from svmqp.fitting import refinement, routes
+from svmqp.fitting.pipeline import _warn_if_uncertified
+from svmqp.formulations import Classification, Merge
+from svmqp.kernels import KernelLike
+from svmqp.kkt import Evaluation, Result, judge
+from svmqp.kkt.kinds import KIND_NAMES, NON_SV
+from svmqp.path.homotopy import follow
+from svmqp.path.pieces import Pieces, at_cost
+from svmqp.qp import Status
+from svmqp.runtime.arrays import Array, as_positive
+from svmqp.runtime.clock import Deadline
+from svmqp.runtime.tables import Table, html_section
+
+MOST_ROWS = 5000
+_TOL = 1e-9
+
+
+class Event(NamedTuple):
+    """One row's change of kind.
+
+    Attributes:
+        C: The breakpoint.
+        row: The row, in the caller's order.
+        before: Its kind just below C.
+        after: Its kind just above C.
+    """
+
+    C: float
+    row: int
+    before: str
+    after: str
+
+
+def regularization_path(
+    X: Any, y: Any, kernel: KernelLike = "linear", C_max: float = 100.0, sample_weight: Any = None
+) -> RegularizationPath:
+    """Follow the two-class SVM's solution, which is piecewise linear in C, from 0 to `C_max`.
+
+    Args:
+        X: Rows of features, as for `fit`. At most 5,000 may be distinct.
+        y: Two labels of any type; the greater is +1.
+        kernel: As for `fit`.
+        C_max: Where the path stops. It must be finite.
+        sample_weight: Multiplies C row by row.
+
+    Raises:
+        InputError: The data or an argument is unusable.
+        IndefiniteKernelError: The Gram matrix is indefinite.
+        TooLargeError: There are too many distinct rows.
+    """
+    problem = routes.formulate(X, y, as_positive(C_max, "C_max"), kernel, "auto", "auto", sample_weight)
+    assert isinstance(problem, Classification)
+    return RegularizationPath(problem, Deadline())
+
+
+class RegularizationPath:
+    """The solution for every C in (0, C_max], as `regularization_path` returns it.
+
+    Where α is not unique, this is one of the optimal paths, and another may have other breakpoints.
+
+    Attributes:
+        C_max: Where the path stops.
+        breakpoints: The values of C at which some row changes kind, in ascending order.
+    """
+
+    def __init__(self, problem: Classification, deadline: Deadline) -> None:
+        self.C_max, self._problem = problem.C, problem
+        self._merge = Merge.of_duplicates(replace(problem._problem, costs=problem.sample_weight))
+        unit = self._merge.problem
+        if unit.size > MOST_ROWS:
+            raise TooLargeError(
+                f"the exact path is limited to {MOST_ROWS:,} distinct rows, and X has {unit.size:,}; "
+                "call fit on a grid of C, with warm_start"
+            )
+        if (eigenvalue := problem._problem.gram.negative_eigenvalue) is not None:
+            raise IndefiniteKernelError(
+                f"the kernel matrix is indefinite (eigenvalue {eigenvalue:.6g}), so the problem is not "
+                "convex and has no certified path",
+                eigenvalue,
+            )
+        with np.errstate(all="ignore"):
+            self._pieces: Pieces = follow(unit, self.C_max, deadline)
+        self.breakpoints = np.array([piece.start for piece in self._pieces.all[1:] if len(piece.changed)])
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Every change of kind, in order of C and then of row. Tied rows share a breakpoint."""
+        labels, events = self._merge.labels, []
+        kinds = np.full(self._merge.problem.size, NON_SV)
+        for piece in self._pieces.all:
+            before = KIND_NAMES[kinds[piece.changed]]
+            kinds[piece.changed] = piece.new_kinds
+            if piece.start > 0:
+                events += [
+                    Event(float(piece.start), int(row), str(old), str(KIND_NAMES[kinds[variable]]))
+                    for variable, old in zip(piece.changed, before, strict=True)
+                    for row in np.flatnonzero(labels == variable)
+                ]
+        return sorted(events)
+
+    def at(self, C: float) -> Result:
+        """The certified result at any C in (0, C_max], read from the path.
+
+        If rounding keeps it from passing the KKT check, it is refined in place, and the result's
+        `refinement` says so.
+
+        Warns:
+            UncertifiedWarning: As `fit` does, where float64 cannot show a gap within 1e-9.
+        """
+        return _warn_if_uncertified(self._result(C))
+
+    def table(self) -> Table:
+        """One line for each event."""
+        return Table.from_rows(Event._fields, self.events)
+
+    def __repr__(self) -> str:
+        return f"RegularizationPath({len(self.breakpoints):,} breakpoints in 0 < C <= {self.C_max:g})"
+
+    def _repr_html_(self) -> str:
+        return html_section(repr(self), self.table())
+
+    def _result(self, C: float) -> Result:
+        C, clock = as_positive(C, "C"), Deadline()
+        if self.C_max < C:
+            raise InputError(f"C={C!r} is past the end of the path, C_max={self.C_max!r}; raise C_max")
+        problem = copy.copy(self._problem)  # it shares the data and the kernel matrix
+        problem.C, problem._textbook_problem = C, replace(problem._textbook_problem, costs=problem._costs(C))
+        merge = Merge(problem._problem, self._merge.labels, self._merge.members, self._merge.problem.gram)
+        with np.errstate(all="ignore"):
+            evaluation = Evaluation(merge.whole, merge.split(self._pieces.point(merge.problem, C)))
+            result = judge(problem, evaluation, _TOL, is_vertex=True)
+            if not result.certified:
+                evaluation, record = refinement.refine(problem, merge, evaluation, _TOL, clock)
+                result = judge(problem, evaluation, _TOL, is_vertex=True)
+                result.refinement = record
+        result.backend, result.status, result.seconds = "path", Status.OPTIMAL, clock.elapsed
+        result.iterations = int(np.searchsorted(self.breakpoints, C))
+        return result
+
+    def _alpha(self, C: float) -> Array:
+        """α alone and unchecked, which is quick enough to draw at every breakpoint."""
+        merge = self._merge
+        point = self._pieces.point(at_cost(merge.problem, C), C)
+        return np.abs(merge.split(point).beta)
