@@ -52,7 +52,7 @@ def fit(
             "--search", help="Choose C and gamma by cross-validation, from their lists or from a usual grid."
         ),
     ] = False,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Decides which rows go in which fold.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Decides which rows go in which fold.")] = 0,
     backend: options.BackendOption = "auto",
     formulation: Annotated[str, Option(metavar="NAME", help="auto, primal or dual.")] = "auto",
     refine: Annotated[bool, Option(help="--no-refine shows the backend's raw answer.")] = True,

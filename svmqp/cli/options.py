@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from svmqp import datasets
 from svmqp.cli.console import note
-from svmqp.cli.scaling import ready_for, scaler_for
+from svmqp.cli.scaling import fit_and_scale, scaler_for
 from svmqp.errors import InputError
 from svmqp.files import Data, read_data
 from svmqp.kernels import RBF, KernelLike, Linear, Polynomial, Sigmoid
@@ -19,7 +19,7 @@ _FILE = "A CSV or LIBSVM/svmlight file, plain or compressed."
 
 DataArgument = Annotated[Path, Argument(metavar="DATA", help=_FILE)]
 OptionalDataArgument = Annotated[
-    Path | None, Argument(metavar="[DATA]", help=f"{_FILE} Default: built-in data.")
+    Path | None, Argument(metavar="DATA", help=f"{_FILE} Default: built-in data.")
 ]
 LabelOption = Annotated[
     str | None,
@@ -71,8 +71,7 @@ def load_data(
     data = Data(*datasets.blobs()) if file is None else read_data(file, label, **reading)
     for text in data.notes:
         note(f"{file}: {text}")
-    scaler = scaler_for(data.X, scale, scale_range)
-    return data if scaler is None else replace(data, X=scaler.fit_transform(ready_for(scaler, data.X)))
+    return replace(data, X=fit_and_scale(scaler_for(data.X, scale, scale_range), data.X))
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from svmqp.errors import InputError
@@ -28,6 +29,18 @@ def scaler_for(X: Matrix, scale: bool, scale_range: bool) -> Any:
     if scale:
         return StandardScaler(with_mean=may_shift)
     return MinMaxScaler((-1, 1)) if may_shift else MaxAbsScaler()
+
+
+def fit_and_scale(scaler: Any, X: Matrix) -> Matrix:
+    """X as it is, if there is no scaler."""
+    if scaler is None:
+        return X
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = scaler.fit_transform(ready_for(scaler, X))
+    spreads = getattr(scaler, "var_", getattr(scaler, "data_range_", scaler.scale_))
+    if not (is_finite := np.isfinite(spreads)).all():
+        raise InputError(f"feature {is_finite.argmin() + 1} cannot be scaled: its spread overflows float64")
+    return scaled
 
 
 def ready_for(scaler: Any, X: Matrix) -> Matrix:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from svmqp.cli.console import note, progress
-from svmqp.cli.scaling import ready_for
+from svmqp.cli.scaling import fit_and_scale, ready_for
 from svmqp.cli.search import COSTS, Search, gammas_for, search
 from svmqp.cli.targets import Kind, checked_classes, numeric_targets, spelled
 from svmqp.errors import InputError
@@ -68,7 +68,7 @@ def train(
     if not is_plain and (formulation != "auto" or not refine):
         raise InputError("--formulation and --no-refine need --type svc, two classes and no --class-weight")
     X, y = ready_for(scaler, data.X), numeric_targets(data) if kind.regresses else data.y
-    scaled = X if scaler is None else scaler.fit_transform(X)
+    scaled = fit_and_scale(scaler, X)
     found = None
     if tuning.is_wanted:
         if kind == Kind.ONE_CLASS:
@@ -94,8 +94,9 @@ def _tune(estimator: Any, scaler: Any, X: Matrix, scaled: Matrix, y: Array, tuni
         gammas = tuning.gammas or (gammas_for(scaled) if tuning.wide else [estimator.gamma])
     with progress("cross-validating"):
         found = search(estimator, scaler, X, y, costs, gammas, tuning.folds or _FOLDS, tuning.seed)
+    best = [trial.parameters for trial in found.trials if trial.score == found.best.score]
     for name, values in (("C", costs), ("gamma", gammas)):
-        if len(values) > 2 and found.best.parameters[name] in (values[0], values[-1]):
+        if len(values) > 2 and not any(parameters[name] in values[1:-1] for parameters in best):
             note(f"the best {name} is at the edge of the grid; values beyond it may do better")
     return found
 

@@ -31,9 +31,8 @@ class _Row(NamedTuple):
 def is_svmlight(lines: list[str]) -> bool:
     """Whether most lines start as this format's do. A bare number, a row of zeros, says nothing."""
     contents = (line.partition("#")[0].strip() for line in lines)
-    sample = list(
-        islice((text for text in contents if text and not is_number(text.replace(",", ";"))), _SAMPLE_LINES)
-    )
+    telling = (text for text in contents if text and ("," in text or not is_number(text)))
+    sample = list(islice(telling, _SAMPLE_LINES))
     return 2 * sum(_FIRST_PAIR.match(text) is not None for text in sample) > len(sample)
 
 
@@ -52,6 +51,8 @@ def read_svmlight(lines: list[str], expected: Expected | None, needs_labels: boo
     X = _matrix(rows)
     zero_based = bool((X.indices == 0).any())
     if expected is None:
+        if not X.nnz:
+            raise InputError("it has labels, but no features")
         first_index = 0 if zero_based else 1
         return Data(X[:, first_index:], y, spellings=spellings, first_index=first_index)
     if zero_based and expected.first_index:
