@@ -104,6 +104,14 @@ def test_a_libsvm_model_file(tmp_path, fit):
     assert run_json("predict", model, data)["predictions"] == Y.tolist()
 
 
+@pytest.mark.parametrize("labels", [Y > 0, Y.astype(float), Y.astype(str)])
+def test_a_model_from_python_with_labels_of_any_type(tmp_path, labels):
+    svmqp.save(svmqp.SVC().fit(X, labels), tmp_path / "model")
+    assert (
+        run_json("predict", tmp_path / "model", write_csv(tmp_path / "data.csv", X, labels))["accuracy"] == 1
+    )
+
+
 def test_a_label_that_the_model_lacks_is_noted(tmp_path, fit, drinks):
     new = write_csv(tmp_path / "new.csv", X[:2], ["cocoa"] * 2, "width,height,kind")
     assert "2 rows have a label that the model lacks" in run("predict", fit(drinks), new).stderr

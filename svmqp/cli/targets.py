@@ -68,7 +68,9 @@ def spelled(data: Data, labels: Array) -> list[str]:
 
 def comparable_labels(data: Data, classes: Array) -> list[Any]:
     """A file's labels in the type of a model's classes: one file's may all be numbers, and another's not."""
-    return spelled(data, data.y) if isinstance(classes[0], str) else _values(data.y)
+    by_text = {str(label): label for label in classes.tolist()}
+    pairs = zip(spelled(data, data.y), _values(data.y), strict=True)
+    return [by_text.get(text, value) for text, value in pairs]
 
 
 def class_weights(text: str | None, data: Data) -> Any:
