@@ -14,7 +14,7 @@ from svmqp.kernels import Linear
 from svmqp.runtime.arrays import Array, as_floats, dense
 
 # A slip is named only if the numbers miss its problem by less than LOOSE, which allows for solvers
-# at their default tolerances, and miss the right problem by CLEARLY times as much.
+# at their default tolerances, and miss the right problem by several times as much.
 LOOSE = 0.03
 CLEARLY = 10.0
 NOISE = 1e-9  # misfits below this do not tell two problems apart
@@ -51,7 +51,7 @@ class Answer:
 
 def fits(misfit: float, true_misfit: float) -> bool:
     """Whether numbers that miss a slipped problem and the right one by these amounts show the slip."""
-    return misfit < LOOSE and CLEARLY * max(misfit, NOISE) < true_misfit
+    return misfit < LOOSE and CLEARLY / 2 * max(misfit, NOISE) < true_misfit
 
 
 def _entries(data: Any, name: str, length: int, expected: str) -> Array | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.auditing.report import MOST_NAMED, Finding, listing
+from svmqp.auditing.report import MOST_NAMED, Finding, Violation, listing
 from svmqp.auditing.row_search import has_twin
 from svmqp.qp import QP
 from svmqp.runtime.arrays import Array, scaled
@@ -104,8 +104,7 @@ class GivenConstraints:
         units = abs(expected).max(axis=0).toarray().ravel()
         given, wanted = (_directions(rows, units) for rows in (self.rows[extra], expected[missing]))
         is_free = np.ones(len(missing), bool)
-        for k, row in enumerate(extra):
-            cosines = (wanted @ given[[k]].T).toarray().ravel()
+        for row, cosines in zip(extra, (given @ wanted.T).toarray(), strict=True):
             likeness = np.where(is_free, np.abs(cosines) + 1e-9 * cosines, -1.0)
             if len(missing) == len(extra) == 1 or likeness.max() > 0:
                 is_free[likeness.argmax()] = False
@@ -131,7 +130,7 @@ class GivenConstraints:
             return "G", "h", int(self._in_g[row])
         return "A", "b", int(self._in_a[row - len(self._in_g)])
 
-    def _finding(self, code: Any, message: str, rows: list[int]) -> Finding:
+    def _finding(self, code: Violation, message: str, rows: list[int]) -> Finding:
         return Finding(code, message, tuple(self._place(row)[2] for row in rows))
 
 

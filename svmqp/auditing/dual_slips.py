@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from svmqp.auditing import messages
-from svmqp.auditing.answer import CLEARLY, NOISE, fits
+from svmqp.auditing.answer import CLEARLY, LOOSE, NOISE, fits
 from svmqp.auditing.report import Finding
 from svmqp.formulations import Classification
 from svmqp.runtime.arrays import Array
@@ -24,10 +24,10 @@ _SIGN_OF_Q = Finding(
 )
 
 
-def unsigned(alpha: Array, signs: Array) -> tuple[Array, list[Finding]]:
+def unsigned(alpha: Array, signs: Array, optimal_alpha: Array) -> tuple[Array, list[Finding]]:
     """α with a sign convention undone, and the finding that says so."""
     slack = 0.05 * np.abs(alpha).max()  # first-order solvers leave α this far outside its bounds
-    if alpha.min() >= -slack:
+    if alpha.min() >= -max(slack, 1e-3 * optimal_alpha.max()):
         return alpha, []
     for direction, product in ((1.0, "αy"), (-1.0, "−αy")):
         if (direction * signs * alpha).min() >= -slack and abs(alpha.sum()) <= slack:
@@ -61,7 +61,10 @@ class DualSlips:
             return [_SIGN_OF_Q]
         fitting = [(misfit, finding) for misfit, finding in self._candidates() if fits(misfit, self.misfit)]
         if not fitting:
-            return [_SIGN_OF_Q] if size < 3e-3 else self._divergence()
+            is_noise = size < LOOSE / CLEARLY or (
+                size < LOOSE and CLEARLY * self.alpha.min() < -self.alpha.max()
+            )
+            return [_SIGN_OF_Q] if is_noise else self._divergence()
         least = max(min(misfit for misfit, _ in fitting), NOISE)
         alike = {f.code: f for misfit, f in fitting[::-1] if misfit <= max(_ALIKE * least, 1e-6)}
         if "no_upper_bound" in alike:  # whose message covers every C that does not bind
@@ -80,9 +83,7 @@ class DualSlips:
                 f"{finding.message} The multipliers of a primal whose ½ was {other} are the same numbers."
             )
             yield self._misfit(factor * pull, costs, signs), replace(finding, message=message)
-        zero_one = self._times_p(ones)
-        for in_p, in_a in ((zero_one, ones), (zero_one, signs)):
-            yield self._misfit(in_p, costs, in_a), messages.ZERO_ONE_LABELS
+        yield self._misfit(self._times_p(ones), costs, ones), messages.ZERO_ONE_LABELS
         if np.abs(alpha[signs > 0]).max() * CLEARLY < np.abs(alpha).max():  # A of 0 and 1 forces these to 0
             yield self._misfit(pull, costs, ones), messages.ZERO_ONE_LABELS
         yield self._misfit(pull + signs * dot(signs, alpha), costs, None), messages.PENALISED_B
@@ -98,7 +99,9 @@ class DualSlips:
         if ratios.max() > 0:
             guesses = (float(ratios.max()), float(np.median(ratios[ratios >= 0.9 * ratios.max()])))
             misfit, found = min((self._misfit(pull, guess * weights, signs), guess) for guess in guesses)
-            yield misfit, messages.other_c(found, C, len(alpha))
+            # A bound fitted to the largest α absorbs some noise, so a small misfit needs several rows on it.
+            if self.misfit > LOOSE / CLEARLY or np.isclose(ratios, found, rtol=1e-6, atol=0).sum() > 2:
+                yield misfit, messages.other_c(found, C, len(alpha))
 
     def _divergence(self) -> list[Finding]:
         """Without its bounds, the dual of overlapping classes rises for ever along Σαyφ = 0, Σαy = 0."""
@@ -131,4 +134,7 @@ class DualSlips:
                 return dot(equality, np.clip(target - b * equality, 0, upper))
 
             target = target - equality * brentq(imbalance, -reach, reach, xtol=1e-13, disp=False)
-        return float(np.linalg.norm(np.clip(target, 0, upper) - start) / np.linalg.norm(start))
+        lack = 0.0 if equality is None else dot(equality, start)
+        return math.hypot(np.linalg.norm(np.clip(target, 0, upper) - start), lack) / math.sqrt(
+            dot(start, start)
+        )

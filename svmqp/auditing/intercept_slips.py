@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.auditing.answer import CLEARLY, LOOSE, NOISE
-from svmqp.auditing.report import Finding
+from svmqp.auditing.report import Finding, Slip
 from svmqp.auditing.verdict import Verdict
 from svmqp.runtime.arrays import Array
 
 _THRESHOLDS = (0.0, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)  # the cut-offs for α in common recipes
+_SAME_SUM = 1e-7  # a match this close is the same computation, not a coincidence
 _ADVICE = "Use only rows with 0 < α < C, or take b from the multiplier of Σαy = 0."
 
 
@@ -18,14 +19,14 @@ def w_slips(verdict: Verdict) -> list[Finding]:
     if alpha is None or w is None:
         return []
     right = X.T @ verdict.given.point.beta
-    candidates = (
+    candidates: tuple[tuple[Array, Slip, str], ...] = (
         (X.T @ alpha, "labels_missing_from_w", "w is Σαx: the labels are left out. Use w = Σαyx."),
         (-right, "labels_swapped", "w is −Σαyx: the classes are swapped. The greater label is +1."),
         (2 * right, "factor_of_two", "w is twice Σαyx. With the ½ in ½‖w‖², w = Σαyx."),
         (right / 2, "factor_of_two", "w is half of Σαyx, as when the ½ in ½‖w‖² is lost. Use w = Σαyx."),
     )
     limit = LOOSE * min(np.linalg.norm(w), np.linalg.norm(w - right))
-    return [Finding(code, text) for value, code, text in candidates if np.linalg.norm(w - value) < limit]  # type: ignore[arg-type]
+    return [Finding(code, text) for value, code, text in candidates if np.linalg.norm(w - value) < limit]
 
 
 def b_slips(verdict: Verdict) -> list[Finding]:
@@ -51,7 +52,8 @@ def b_slips(verdict: Verdict) -> list[Finding]:
             "w·x − b, are minus this intercept."
         )
         findings.append(Finding("sign_of_b", message))
-    findings += _averages(verdict, verdict.problem.signs - values, b, min(error / 100, 1e-3))
+    allowance = min(error / 100, _SAME_SUM if findings else 1e-3)
+    findings += _averages(verdict, verdict.problem.signs - values, b, allowance)
     if not findings and error < 3 * noise:
         return []
     right = f"it is {low:.7g}" if low == high else f"it may be anything from {low:.7g} to {high:.7g}"
@@ -68,7 +70,7 @@ def _averages(verdict: Verdict, estimates: Array, b: float, allowance: float) ->
     kinds, costs = verdict.optimum.kinds, verdict.problem._problem.costs
     alpha = verdict.optimum.alpha if verdict.answer.alpha is None else verdict.answer.alpha
 
-    def matches(rows: Array) -> bool:
+    def matches(rows: Array, within: float = allowance) -> bool:
         return bool(rows.any()) and abs(estimates[rows].mean() - b) <= allowance
 
     is_bound = kinds == "bound_sv"
@@ -82,7 +84,8 @@ def _averages(verdict: Verdict, estimates: Array, b: float, allowance: float) ->
             return [Finding("b_averaged_over_bound_svs", message)]
     for threshold in _THRESHOLDS:
         rows = (alpha > threshold) & (alpha < costs - threshold)
-        if (strays := rows & (kinds != "margin_sv")).any() and matches(rows):
+        strays = rows & (kinds != "margin_sv") & (np.minimum(alpha, costs - alpha) < LOOSE * alpha.max())
+        if threshold and strays.any() and matches(rows, min(allowance, _SAME_SUM)):
             message = (
                 f"b is the mean of y − w·φ(x) over the rows with α more than {threshold:g} from its bounds, but "
                 f"{strays.sum():,} of them are not margin SVs: the solver left their α slightly off a bound. "

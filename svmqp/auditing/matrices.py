@@ -6,13 +6,18 @@ import itertools
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from svmqp.auditing.constraints import GivenConstraints
-from svmqp.auditing.forms import Comparison, compare_dual, compare_primal
+from svmqp.auditing.dual_form import compare_dual
+from svmqp.auditing.entries import Comparison
+from svmqp.auditing.primal_form import compare_primal
 from svmqp.auditing.report import AuditReport
 from svmqp.errors import InputError
 from svmqp.formulations import Classification
 from svmqp.kernels import Linear
 from svmqp.qp import QP
+from svmqp.runtime.arrays import Array
 
 
 def audit_matrices(problem: Classification, qp: QP, tol: float, setting: str) -> AuditReport:
@@ -44,8 +49,20 @@ def _comparisons(problem: Classification, qp: QP) -> Iterator[Comparison]:
     if isinstance(problem.kernel, Linear):
         for blocks in ({"w": columns, "b": 1}, {"w": columns, "b": 1, "ξ": rows}):
             if qp.size == sum(blocks.values()):
-                for order in itertools.permutations(blocks):
-                    yield compare_primal(problem, qp, given, {name: blocks[name] for name in order})
+                for layout in _likeliest_layouts(qp, blocks):
+                    yield compare_primal(problem, qp, given, layout)
+
+
+def _likeliest_layouts(qp: QP, blocks: dict[str, int]) -> list[dict[str, Array]]:
+    """Where w, b and ξ may lie among the variables: P is on w, and q is on ξ."""
+    curvature, costs = np.abs(qp._hessian.explicit().diagonal()), np.abs(qp.q)
+    is_curved, has_cost = curvature > 1e-3 * curvature.max(), costs > 1e-3 * costs.max()
+    layouts, surprises = [], []
+    for order in itertools.permutations(blocks):
+        names = np.repeat(order, [blocks[name] for name in order])
+        layouts.append({name: np.flatnonzero(names == name) for name in order})
+        surprises.append((is_curved != (names == "w")).sum() + (has_cost != (names == "ξ")).sum())
+    return [layout for layout, count in zip(layouts, surprises, strict=True) if count == min(surprises)]
 
 
 def _expected_shapes(problem: Classification) -> str:

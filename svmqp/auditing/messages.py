@@ -31,6 +31,13 @@ SQUARED_HINGE = Finding(
 )
 
 
+STOPPED_EARLY = Finding(
+    "stopped_early",
+    "The numbers head for the right optimum but fall short, as when a solver stops early or its output is "
+    "rounded. Tighten its tolerance, raise its iteration limit and keep all digits; or audit with a larger tol.",
+)
+
+
 def no_upper_bound(C: float, detail: str = "") -> Finding:
     return Finding(
         "no_upper_bound",

@@ -26,7 +26,7 @@ _L1_PENALTY = Finding(
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A model's problem and answer. `slips` are the ways in which its problem is not the standard SVM."""
+    """A model's problem and answer. `slips` are those that its own settings and status admit to."""
 
     C: float
     kernel: KernelLike
@@ -57,7 +57,8 @@ def read_model(model: Any, X: Any, y: Any, sample_weight: Any) -> Reading:
     rows = _matched_rows(model, X, signs, weights, coef) if is_file else _support(model, X, weights)
     alpha = signs * np.bincount(rows, coef, len(signs))
     w = dense(model.coef_) if model.kernel == "linear" and not is_file else None
-    return Reading(1.0 if is_file else model.C, _kernel(model), weights, alpha, w, b)
+    slips = [messages.STOPPED_EARLY] if getattr(model, "fit_status_", 0) else []
+    return Reading(1.0 if is_file else model.C, _kernel(model), weights, alpha, w, b, slips)
 
 
 def _require_two_class_svm(model: Any) -> None:

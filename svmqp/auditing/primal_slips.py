@@ -64,7 +64,8 @@ class PrimalSlips:
         message = "w and b are both negated: the classes are swapped. The greater label is +1."
         yield self._misfit(-optimum.w, (-high, -low)), [Finding("labels_swapped", message)]
         yield self._misfit(*self._through_origin(1.0)), [messages.PENALISED_B]
-        yield self._misfit(*self._through_origin(0.0)), [messages.NO_INTERCEPT]
+        if abs(self.b or 0.0) < LOOSE:
+            yield self._misfit(*self._through_origin(0.0)), [messages.NO_INTERCEPT]
         if math.isinf(C):
             return
         yield from self._squared_hinge()
@@ -76,7 +77,8 @@ class PrimalSlips:
         if self._separates():
             detail = " Any C that is large enough gives the same numbers."
             yield self._misfit_of(self._solved_at(math.inf)), [messages.no_upper_bound(C, detail)]
-        for other in (C / 2, 2 * C, C / rows, C * rows):
+        is_shorter = np.linalg.norm(self.w) < np.linalg.norm(optimum.w)  # ‖w‖ grows with C
+        for other in (C / 2, C / rows) if is_shorter else (2 * C, C * rows):
             yield self._misfit_of(self._solved_at(other)), messages.other_c_in_primal(other, C, rows)
 
     def _by_search(self, to_beat: float = math.inf) -> list[Finding]:
@@ -95,11 +97,12 @@ class PrimalSlips:
         for _ in range(_DECADES):
             if step * excess(near + step) >= 0:
                 found = 10.0 ** brentq(
-                    excess, near, near + step, xtol=1e-5, maxiter=_MOST_BISECTIONS, disp=False
+                    excess, near, near + step, xtol=2e-5, maxiter=_MOST_BISECTIONS, disp=False
                 )
                 misfit = self._misfit_of(self._solved_at(found))
                 # C was fitted to these numbers, so it has to explain them better than a fixed slip does.
-                if fits(_ALIKE * misfit, self.misfit) and CLEARLY * misfit < to_beat:
+                doubt = 2 * _ALIKE if self.misfit > LOOSE / _ALIKE else CLEARLY**2
+                if fits(doubt * misfit, self.misfit) and CLEARLY * misfit < to_beat:
                     return messages.other_c_in_primal(found, C, len(self.values))
                 break
             near += step
@@ -147,7 +150,7 @@ class PrimalSlips:
     @staticmethod
     def _solve(X: Matrix, signs: Array, C: float, weights: Array | None) -> Result | None:
         try:
-            return train(formulate(X, signs, C, "linear", "auto", "auto", weights))
+            return train(formulate(X, signs, C, "linear", "auto", "auto", weights), tol=1e-7)
         except NotSeparableError:
             return None
 

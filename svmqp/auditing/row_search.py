@@ -27,8 +27,9 @@ def has_twin(wanted: Any, known: Any, rounding: float) -> Array:
     """Whether each wanted row is among the known rows. Its cost does not grow with repeats."""
     if not wanted.shape[0] or not known.shape[0]:
         return np.zeros(wanted.shape[0], bool)
-    points, known_points, _ = _sketches(wanted, known)
-    return _agree(wanted, known[KDTree(known_points).query(points)[1]], rounding)
+    points, known_points, reach = _sketches(wanted, known)
+    nearest = KDTree(known_points).query(points, p=np.inf, distance_upper_bound=4 * rounding * reach.max())[1]
+    return _agree(wanted, known[nearest % known.shape[0]], rounding)  # "none" is one past the end
 
 
 def _agree(left: Any, right: Any, rounding: float) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.auditing.answer import CLEARLY, LOOSE, Answer
 from svmqp.auditing.dual_slips import DualSlips, unsigned
 from svmqp.auditing.intercept_slips import b_slips, w_slips
+from svmqp.auditing.messages import STOPPED_EARLY
 from svmqp.auditing.primal_slips import PrimalSlips
 from svmqp.auditing.report import MOST_NAMED, AuditReport, Finding
 from svmqp.auditing.verdict import Verdict
@@ -18,6 +19,7 @@ from svmqp.fitting.pipeline import train
 from svmqp.formulations import Classification
 from svmqp.kkt import Evaluation
 from svmqp.kkt.conditions import check_conditions
+from svmqp.runtime.arrays import Array
 
 _LARGEST = 1e100  # products of two such numbers and a kernel value still fit in float64
 
@@ -42,6 +44,7 @@ def audit_solution(
         if not verdict.is_right:
             report.findings = _findings(verdict, known)
             return report
+    report.notes += verdict.notes
     low, high = optimum.b_interval
     if low < high:
         report.notes.append(f"b is not unique: any value from {low:.6g} to {high:.6g} is optimal.")
@@ -50,7 +53,7 @@ def audit_solution(
             "α is not unique" if optimum.alpha_unique is False else "the answer is optimal only to within tol"
         )
         report.notes.append(f"Some kinds differ from the optimum's because {cause}.")
-    if known:
+    if known and STOPPED_EARLY not in known:
         report.notes.append("The model solved a different problem, but here the two have the same optimum.")
     return report
 
@@ -82,9 +85,7 @@ def _not_convex(
 def _findings(verdict: Verdict, known: list[Finding] | None) -> list[Finding]:
     optimum, tol = verdict.optimum, verdict.tol
     # What is left of the gap once the optimum's own, and the rounding of this one, are taken off.
-    surely = (
-        verdict.gap - optimum.gap_bound - (verdict.bound - verdict.gap if verdict.gap < 1e3 * tol else 0.0)
-    )
+    surely = verdict.gap - optimum.gap_bound - (verdict.bound - verdict.gap if verdict.gap < 1e-3 else 0.0)
     if not verdict.infeasibilities and not surely > tol and not verdict.gap == math.inf > optimum.gap_bound:
         message = (
             f"float64 cannot settle this to tol {tol:g}: the gap could be as much as {verdict.bound:.1e}, and "
@@ -111,18 +112,18 @@ def _slips(verdict: Verdict) -> list[Finding]:
         if found := primal.findings():
             return _told_apart(found)
         is_near = primal.misfit < CLEARLY * LOOSE / 3 and not about_b
-        return [_stopped_early(verdict)] if is_near and not _is_rescaled(answer.w, optimum.w) else about_b
-    alpha, convention = unsigned(answer.alpha, problem.signs)
+        return [STOPPED_EARLY] if is_near and not _is_rescaled(answer.w, optimum.w) else about_b
+    alpha, convention = unsigned(answer.alpha, problem.signs, optimum.alpha)
     if convention:
         verdict = Verdict(problem, replace(answer, alpha=alpha), optimum, verdict.tol)
         if verdict.is_right:
             return convention
     dual = DualSlips(problem, alpha)
-    if found := dual.findings(optimum.alpha):
+    if not verdict.has_optimal_alpha and (found := dual.findings(optimum.alpha)):
         return convention + _told_apart(found)
     if found := w_slips(verdict) or b_slips(verdict):
         return convention + found
-    return convention + ([_stopped_early(verdict)] if _is_an_iterate(verdict, dual) else [])
+    return convention + ([STOPPED_EARLY] if _is_an_iterate(verdict, dual) else [])
 
 
 def _told_apart(findings: list[Finding]) -> list[Finding]:
@@ -162,17 +163,8 @@ def _ends_with_exact_step(dual: DualSlips) -> bool:
     return bool((dual.alpha == dual.costs).any() or np.diff(intercepts).min(initial=math.inf) < 1e-5)
 
 
-def _is_rescaled(values: np.ndarray, optimal: np.ndarray | None) -> bool:
+def _is_rescaled(values: Array, optimal: Array | None) -> bool:
     """No solver's iterates are multiples of the optimum."""
     assert optimal is not None
     factor = values @ optimal / (optimal @ optimal)
-    return bool(np.linalg.norm(values - factor * optimal) < 1e-3 * abs(factor - 1) * np.linalg.norm(optimal))
-
-
-def _stopped_early(verdict: Verdict) -> Finding:
-    return Finding(
-        "stopped_early",
-        f"The numbers head for the right optimum but fall short (gap {verdict.gap:.1e}), as when a solver stops "
-        "early or its output is rounded. Tighten its tolerance, raise its iteration limit, and keep all digits; "
-        "or audit with a larger tol.",
-    )
+    return bool(np.linalg.norm(values - factor * optimal) < LOOSE * abs(factor - 1) * np.linalg.norm(optimal))

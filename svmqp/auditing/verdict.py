@@ -18,6 +18,8 @@ from svmqp.runtime.arrays import EPS, TINY, Array
 from svmqp.runtime.linalg import dot
 from svmqp.runtime.tables import Table
 
+_FLOAT32_EPS = float(np.finfo(np.float32).eps)
+_ONE_SIDED = 20.0
 _ON_MARGIN = 1e-3  # without α, kinds are read from margins, which solvers leave about this far out
 
 
@@ -30,6 +32,7 @@ class Verdict:
         infeasibilities: Findings that make the answer wrong whatever its gap.
         gap: The relative duality gap.
         bound: The most that the gap can be, with rounding allowed for.
+        notes: Any allowance that was made for rounding.
     """
 
     def __init__(self, problem: Classification, answer: Answer, optimum: Result, tol: float) -> None:
@@ -37,6 +40,7 @@ class Verdict:
         self.best = Evaluation(problem._problem, Point(optimum._beta, optimum.offsets, optimum.w))
         self.given = Evaluation(problem._problem, answer.point(problem, optimum._beta))
         self.is_dual_only = answer.w is None and answer.b is None
+        self.notes: list[str] = []
         self.gap, self.bound = self._gap()
         self._breaches = breaches(self.given, optimum.primal_objective)
         self.infeasibilities = self._infeasibilities()
@@ -44,6 +48,11 @@ class Verdict:
     @property
     def is_right(self) -> bool:
         return self.bound <= self.tol and not self.infeasibilities
+
+    @property
+    def has_optimal_alpha(self) -> bool:
+        is_feasible = not any(finding.code.startswith("alpha") for finding in self.infeasibilities)
+        return is_feasible and self._dual_gap()[1] <= self.tol
 
     @property
     def conditions(self) -> Conditions:
@@ -56,7 +65,21 @@ class Verdict:
         if own.bound > self.tol:
             for other in (self._stretched(), self._with_exact_w()):
                 if other is not None and other.bound <= self.tol:
+                    self.notes.append(
+                        f"Rounding, multiplied by C, makes the gap of these very digits {own.gap:.1e}; "
+                        "the gap above is with that rounding taken out."
+                    )
                     return other.gap, other.bound
+            if (
+                own.gap**2 <= self.tol
+                and self._has_only_float32_noise()
+                and (dual := self._dual_gap())[1] <= self.tol
+            ):
+                self.notes.append(
+                    "The gap above is α's. The margins are off by no more than the rounding of a float32 kernel, "
+                    f"which LIBSVM and scikit-learn use; with that counted, the classifier's gap is {own.gap:.1e}."
+                )
+                return dual
         return own.gap, own.bound
 
     def _dual_gap(self) -> tuple[float, float]:
@@ -79,7 +102,7 @@ class Verdict:
         shortfalls = shortfalls[(shortfalls > 0) & (shortfalls < self.tol)]
         if self.problem._problem.is_hard or not len(shortfalls):
             return None
-        factor = 1 + 2 * shortfalls.max() + 4 * EPS
+        factor = 1 + 1.01 * shortfalls.max() + 2 * self.given.violation_errors.max()
         offsets = factor * self.given.outer_offsets
         if point.w is None:
             return self._certificate(Point(factor * point.beta, offsets), self.given.feasible_beta)
@@ -87,12 +110,32 @@ class Verdict:
 
     def _with_exact_w(self) -> Certificate | None:
         """Σαyx can cancel so badly that rounding α moves it. The optimum's w stands in if that is all."""
-        if self.answer.w is not None or self.optimum.w is None or self.given.point.w is None:
+        if self.answer.w is not None or self.optimum.w is None:
             return None
-        rounding = 64 * EPS * (abs(self.problem.X).T @ np.abs(self.given.point.beta))
-        if (np.abs(self.given.point.w - self.optimum.w) > rounding).any():
+        if not self._is_sum_of_rows(self.optimum.w):
             return None
         return self._certificate(replace(self.given.point, w=self.optimum.w))
+
+    def _is_sum_of_rows(self, w: Array) -> bool:
+        """Whether w = Σαyx, up to the rounding of that sum."""
+        X, beta = self.problem.X, self.given.point.beta
+        return bool((np.abs(w - X.T @ beta) <= 64 * EPS * (abs(X).T @ np.abs(beta))).all())
+
+    def _has_only_float32_noise(self) -> bool:
+        """Whether α and b would be exactly optimal for a kernel matrix rounded to float32."""
+        if self.answer.alpha is None or (
+            self.answer.w is not None and not self._is_sum_of_rows(self.answer.w)
+        ):
+            return False
+        beta, residuals, box = self.given.point.beta, self.given.residuals, self.problem._problem.box
+        lengths = self.problem._textbook_problem.gram.lengths
+        rounding = 2 * _FLOAT32_EPS * lengths.max() * np.linalg.norm(beta * lengths)
+        too_low, too_high = (
+            residuals[beta < box.upper].max(initial=0),
+            -residuals[beta > box.lower].min(initial=0),
+        )
+        # Noise pulls b both ways. A pull one way only is an error in b.
+        return bool(max(too_low, too_high) <= min(rounding, _ONE_SIDED * min(too_low, too_high)))
 
     def _certificate(self, point: Point, feasible_beta: Array | None = None) -> Certificate:
         evaluation = Evaluation(self.problem._problem, point)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import math
 import re
@@ -14,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import InputError, SVMQPError
-from svmqp.files.sheet import Sheet
 from svmqp.files.text import quoted, read_lines
 from svmqp.qp import QP
 from svmqp.runtime import memory
@@ -78,7 +78,15 @@ def _read(path: Path, name: str) -> dict[str, Any]:
         content = reader(path)
     except SVMQPError:
         raise
-    except (OSError, ValueError, EOFError, RecursionError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        RecursionError,
+        csv.Error,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
     if isinstance(content, dict):
         if name and name not in content:
@@ -126,24 +134,39 @@ def _json(path: Path) -> Any:
 
 def _csv(path: Path) -> Any:
     """Columns that are named alpha, w and so on, and may differ in length; or else one bare array."""
-    lines = read_lines(path, "utf-8")
-    has_header = bool(_WORD.search(next((line for line in lines if line.strip()), "")))
-    sheet = Sheet(lines, has_header, None, _NAMES)
-    records, names = list(sheet.rows()), sheet.names or []
+    lines = [
+        (number, line.strip(" ")) for number, line in enumerate(read_lines(path, "utf-8"), 1) if line.strip()
+    ]
+    if not lines:
+        raise InputError("it is empty")
+    separator = next((mark for mark in ";\t," if mark in lines[0][1]), " ")
+    rows = list(csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True))
+    for (number, _), row in zip(lines, rows, strict=False):
+        if len(row) != len(rows[0]):
+            raise InputError(
+                f"line {number} has {len(row)} columns, but line {lines[0][0]} has {len(rows[0])}"
+            )
+    has_header = int(bool(_WORD.search(lines[0][1])) or not rows[0][0])
+    names = [name.strip() for name in rows[0]] if has_header else []
+    is_named = bool(_NAMES & set(names))
 
     def numbers(column: int) -> list[float]:
-        cells = [(line, cells[column]) for line, cells in records]
+        cells = [(line, row[column].strip()) for (line, _), row in zip(lines, rows, strict=False)][
+            has_header:
+        ]
         while is_named and cells and cells[-1][1] in ("", "NA"):
             cells.pop()
         values = []
         for line, cell in cells:
             try:
-                values.append(float(cell.replace(sheet.decimal, ".")))
+                values.append(float(cell.replace(",", ".")))
             except ValueError:
-                raise InputError(f"{sheet.place(line, column)}: {quoted(cell)} is not a number") from None
+                raise InputError(
+                    f"line {line}, column {column + 1}: {quoted(cell)} is not a number"
+                ) from None
         return values
 
-    if is_named := bool(_NAMES & set(names)):
+    if is_named:
         return {name: numbers(column) for column, name in enumerate(names) if name in _NAMES}
     first = int(names[:1] == [""])  # R and pandas write row names under an empty heading
-    return np.transpose([numbers(column) for column in range(first, sheet.width)])
+    return np.transpose([numbers(column) for column in range(first, len(rows[0]))])

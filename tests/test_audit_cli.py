@@ -1,0 +1,118 @@
+"""`svmqp audit`, and the files that it reads."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.io import savemat
+from typer.testing import CliRunner
+
+import svmqp
+from svmqp.auditing.report import Slip, Violation
+from svmqp.cli import app
+from tests.test_audit_slips import dual
+
+X, y = np.array([[0.0, 0], [0, 1], [2, 0], [2, 1]]), np.array([-1.0, -1, 1, 1])
+SOLUTION = {"alpha": [0.25] * 4, "w": [1, 0], "b": -1}
+MATRICES = dict(zip("PqGhAb", dual(X @ X.T, y, 1.0), strict=True))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data.csv").write_text("u,v,label\n0,0,-1\n0,1,-1\n2,0,1\n2,1,1\n")
+    return lambda *arguments: CliRunner().invoke(app, ["audit", "data.csv", *arguments])
+
+
+def write(file, arrays):
+    if file.endswith(".json"):
+        Path(file).write_text(
+            json.dumps({name: np.asarray(value).tolist() for name, value in arrays.items()})
+        )
+    elif file.endswith(".mat"):
+        savemat(file, arrays)
+    else:
+        np.savez(file, **arrays)
+    return file
+
+
+@pytest.mark.parametrize("file", ["answer.npz", "answer.mat", "answer.json"])
+def test_right_wrong_and_misshapen(run, file):
+    for arrays, spoiled, code in (
+        (SOLUTION, {"b": 1}, "sign_of_b"),
+        (MATRICES, {"q": np.ones(4)}, "sign_of_q"),
+    ):
+        assert run(write(file, arrays)).exit_code == 0
+        result = run(write(file, arrays | spoiled), "--json")
+        assert (result.exit_code, json.loads(result.stdout)["findings"][0]["code"]) == (1, code)
+    result = run(write(file, {"alpha": [1, 2, 3]}))
+    assert result.exit_code == 2
+    assert "(4,)" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.25\n0.25\n0.25\n0.25\n",
+        "2.5e-01,2.5e-01,2.5e-01,2.5e-01\n",
+        '"","x"\n"1",0.25\n"2",0.25\n"3",0.25\n"4",0.25\n',
+        "alpha,w,b\n0.25,1,-1\n0.25,0,\n0.25,,\n0.25,NA,NA\n",
+        "\ufeffalpha;b\r\n0,25;-1\r\n0,25;\r\n0,25;\r\n0,25;\r\n",
+        "w,b\n1,-1\n0,\n",
+    ],
+)
+def test_a_solution_in_csv(run, text):
+    Path("answer.csv").write_text(text, encoding="utf-8")
+    result = run("answer.csv")
+    assert result.exit_code == 0, result.output
+
+
+def test_one_csv_file_for_each_matrix(run):
+    for name, value in MATRICES.items():
+        np.savetxt(f"{name}.csv", value, delimiter=",")
+    Path("P.csv").rename("hessian.csv")
+    files = ["P=hessian.csv", *(f"{name}.csv" for name in "qGhAb")]
+    assert run(*files).exit_code == 0
+    assert run(*files, "-C", "3").exit_code == 1
+
+
+def test_quadprogs_names_with_c_in_the_file(run):
+    arrays = {"H": sp.csc_matrix(MATRICES["P"]), "f": MATRICES["q"], "A": [], "b": [], "Aeq": y, "beq": 0}
+    assert (
+        run(write("qp.mat", arrays | {"lb": np.zeros(4), "ub": np.full(4, 3), "C": 3, "X": X})).exit_code == 0
+    )
+
+
+def test_model_files(run):
+    model = svmqp.SVC(C=0.1, gamma=0.5).fit(X, y.astype(int))
+    svmqp.save(model, "own")
+    svmqp.save_libsvm(model, "libsvm")
+    assert [run("--model", *rest).exit_code for rest in (["own"], ["libsvm", "-C", "0.1"], ["libsvm"])] == [
+        0,
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("file", ["bad.npz", "bad.mat", "bad.json", "bad.csv"])
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04 cut short", b"alpha\nmany\nwords\n" * 20, None])
+def test_unreadable_files(run, file, content):
+    if content is not None:
+        Path(file).write_bytes(content)
+    result = run(file)
+    assert result.exit_code == 2, result.output
+    assert file in result.stderr
+
+
+def test_pickled_arrays_are_not_loaded_and_mixed_work_is_refused(run):
+    assert run(write("objects.npz", {"alpha": np.array([0.25] * 4, dtype=object)})).exit_code == 2
+    assert run(write("both.npz", MATRICES | {"alpha": np.ones(4)})).exit_code == 2
+    assert run().exit_code == 2
+
+
+def test_the_manual_lists_exactly_the_codes():
+    page = (Path(__file__).parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == {*Slip.__args__, *Violation.__args__}
