@@ -77,7 +77,8 @@ def verdict(rows: list[Row], eigenvalue: float | None) -> tuple[bool, str]:
     if len(answers) == 1:
         subject = "One route, with no other to compare, certifies"
     else:
-        subject = f"{len(answers)} of {len(routes)}" if absent else f"All {len(routes)}"
+        everything = "Both" if len(routes) == 2 else f"All {len(routes)}"
+        subject = f"{len(answers)} of {len(routes)}" if absent else everything
         subject += " routes are certified and agree on w, b and"
     sentence = f"{subject} the objective {answers[0].primal_objective:.10g}"
     sentence += f" ({absent})" if absent else ""

@@ -207,9 +207,9 @@ def _recovery(s: Worked) -> list[Piece]:
         lines = sum_lines("Σᵢ αᵢyᵢxᵢ = ", parts, f" {relation} {vector(s.w)} = w", per_line=3)
     on_margin = np.flatnonzero(s.kinds == "margin_sv")
     if not len(on_margin):
-        lines.append(
-            line(f"No row is a margin SV, so the conditions say only ${number(low)} ≤ b ≤ {number(high)}$.")
-        )
+        lines.append(line("No row is a margin SV, so no equation fixes $b$."))
+        if s.proof or s.checked.certified:
+            lines.append(line(f"Any $b$ with ${number(low)} ≤ b ≤ {number(high)}$ is optimal."))
         return [*lines, maths(f"b = {number(s.b)}")]
     i = int(on_margin[0])
     x, recovered = named("x", i), s.signs[i] - s.values[i]

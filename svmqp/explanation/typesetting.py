@@ -6,7 +6,7 @@ The LaTeX keeps to what both MathJax and amsmath know, and is all ASCII.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -106,7 +106,7 @@ def matrix(name: str, rows: Sequence[Sequence[Any]]) -> Piece:
     return Piece(text, rf"{maths(name).latex} = \left[{_array(cells)}\right]")
 
 
-def table(columns: dict[str, Sequence[Piece]]) -> Piece:
+def table(columns: Mapping[str, Sequence[Piece]]) -> Piece:
     cells = [[line(heading) for heading in columns], *map(list, zip(*columns.values(), strict=True))]
     return Piece("\n".join(_aligned(cells)), _array(cells).replace("\\\\", r"\\ \hline", 1))
 

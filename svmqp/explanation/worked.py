@@ -57,7 +57,7 @@ class Worked:
 
     @property
     def squared_norm(self) -> float | Fraction:
-        return (self.signs * self.alpha) @ self.values if self.w is None else self.w @ self.w
+        return sum(self.signs * self.alpha * self.values if self.w is None else self.w * self.w)
 
 
 def work_out(result: Result, problem: Classification) -> Worked:
@@ -65,7 +65,7 @@ def work_out(result: Result, problem: Classification) -> Worked:
     with suppress(TooLargeError):  # a polynomial of very high degree
         proof = prove(result)
     if proof and proof.alpha and proof.b is not None and proof.b_interval:
-        exact, fractions = ExactProblem(problem, binary=False), np.frompyfunc(to_fraction, 1, 1)
+        exact, fractions = ExactProblem(problem, binary=False), np.vectorize(to_fraction, otypes=[object])
         K, alpha = fractions(exact.block(exact.rows, exact.rows)), np.array(proof.alpha)
         worked = Worked(
             problem, checked, proof, True, K, fractions(exact.costs), alpha,
@@ -75,7 +75,8 @@ def work_out(result: Result, problem: Classification) -> Worked:
         if all(map(is_short, [*alpha, *worked.costs, *worked.margins, *K.ravel()])):
             return worked
     hinge = problem._textbook_problem
+    kinds = checked.kinds if checked.certified and not proof else np.asarray(result.kinds)
     return Worked(
         problem, checked, proof, False, hinge.gram.full(), hinge.costs, checked.alpha, checked.w, checked.b,
-        checked.b_interval, checked.kinds, checked.decision_values - checked.b,
+        checked.b_interval, kinds, checked.decision_values - checked.b,
     )  # fmt: skip

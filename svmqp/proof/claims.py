@@ -49,13 +49,15 @@ def require_consistent(result: Result, source: Classification) -> None:
         raise Unproved(f"the result calls row {row} {kinds[row]}, but its α makes it {checked.kinds[row]}")
     if not np.array_equal(result.dual_coef, checked.dual_coef):
         raise Unproved("the result's dual_coef is not y·α")
-    if np.shape(result.xi) != checked.xi.shape or not _is_priced_right(result, checked, problem.costs):
+    # What a unit of slack costs; for a hard margin, the largest multiplier stands in.
+    prices = np.where(np.isinf(problem.costs), checked.alpha.max(), problem.costs)
+    allowance, margins = _LOOSEST * checked.primal_objective, checked.functional_margins
+    if np.shape(result.xi) != margins.shape or not prices @ np.abs(result.xi - checked.xi) <= allowance:
         raise Unproved("the result's ξ are not the slacks of its w and b")
-
-
-def _is_priced_right(result: Result, checked: Result, costs: Array) -> bool:
-    error = np.where(np.isinf(costs), checked.alpha.max(), costs) @ np.abs(result.xi - checked.xi)
-    return bool(error <= _LOOSEST * checked.primal_objective)
+    for end in result.b_interval:
+        slacks = np.maximum(1 - margins - problem.signs * (end - checked.b), 0)
+        if not prices @ (slacks - np.maximum(1 - margins, 0)) <= allowance:
+            raise Unproved(f"the result's b_interval reaches {end:.9g}, which is not an optimal b")
 
 
 def require_near(result: Result, low: fmpq, high: fmpq) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 
 import numpy as np
-from flint import fmpq, nmod_mat
+from flint import fmpq, fmpz_mat, nmod_mat
 
 from svmqp.kernels import Linear
 from svmqp.proof.exact_problem import ExactProblem, Unproved, require_at_most
@@ -68,7 +68,7 @@ def _first_basis(problem: ExactProblem, beta: Array) -> list[int]:
     return free[pivot_columns(echelon, rank)].tolist() or [int(free[0])]
 
 
-def pivot_columns(echelon: nmod_mat, rank: int) -> list[int]:
+def pivot_columns(echelon: nmod_mat | fmpz_mat, rank: int) -> list[int]:
     columns = itertools.count()
     return [next(j for j in columns if echelon[i, j] != 0) for i in range(rank)]
 
@@ -80,7 +80,7 @@ def _solve(problem: ExactProblem, basis: list[int], values: Array, total: fmpq) 
     bordered[:-1, :-1], bordered[-1, -1] = problem.block(rows, rows), fmpq(0)
     bits = sum(max(entry.height_bits() for entry in line) for line in bordered)  # about a determinant's
     require_at_most(bits * 3 // 10, _MOST_DIGITS, "digits in a fraction of the answer")
-    solution = to_array(to_matrix(bordered).solve(to_matrix(np.append(values, total))))[:, 0]
+    solution = to_array(to_matrix(bordered).solve(to_matrix(np.array([*values, total]))))[:, 0]
     return solution[:-1], solution[-1]
 
 
@@ -90,7 +90,7 @@ def _enter(problem: ExactProblem, beta: Array, basis: list[int], row: int, sign:
     shares, offset = _solve(problem, basis, column[:-1], fmpq(1))
     basis.append(row)
     if column[-1] - column[:-1] @ shares - offset == 0:  # the curvature along the move
-        blocker = _advance(problem, beta, basis, sign * np.append(-shares, fmpq(1)), None)
+        blocker = _advance(problem, beta, basis, sign * np.array([*-shares, fmpq(1)]), None)
         if blocker is None:
             raise Unproved("in exact arithmetic the classes are not separable, so there is no hard margin")
         basis.remove(blocker)

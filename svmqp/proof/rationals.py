@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 
 import numpy as np
-from flint import fmpq, fmpq_mat
+from flint import fmpq, fmpq_mat, fmpz_mat
 
 from svmqp.runtime.arrays import Array
 
@@ -56,5 +56,5 @@ def to_matrix(values: Array) -> fmpq_mat:
     return fmpq_mat(len(values), values.shape[1] if values.ndim == 2 else 1, values.ravel().tolist())
 
 
-def to_array(matrix: fmpq_mat) -> Array:
+def to_array(matrix: fmpq_mat | fmpz_mat) -> Array:
     return np.array(matrix.entries(), dtype=object).reshape(matrix.nrows(), matrix.ncols())
