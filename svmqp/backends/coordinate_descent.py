@@ -41,7 +41,7 @@ class CoordinateDescent:
             changed = np.flatnonzero(feasible != beta)
             feasible_w = w + Z[changed].T @ (feasible - beta)[changed]
             residuals = self._targets - Z @ feasible_w
-            highs, lows, offsets, gap = smo_loops.survey(feasible, residuals, *bounds, len(box.totals))
+            highs, lows, offsets, gap, _ = smo_loops.survey(feasible, residuals, *bounds, len(box.totals))
             monitor.record(0.5 * dot(feasible_w, feasible_w) - dot(self._targets, feasible), gap)
             if monitor.is_converged or monitor.has_given_up:
                 return feasible, residuals, offsets

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from svmqp.qp import QP, GramHessian
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import Array, Matrix, dense
-from svmqp.runtime.linalg import RidgeCholesky, weighted_gram
+from svmqp.runtime.linalg import RidgeCholesky, is_worth_keeping_sparse, weighted_gram
 
 Solve = Callable[[Array, Array], tuple[Array, Array]]
 
@@ -56,6 +56,7 @@ class TallSystem(NewtonSystem):
         super().__init__(qp)
         self._curvature, self.order = curvature, qp._inequalities.width
         self._matrix = _dense_if_cheap(qp._inequalities.matrix)
+        self._transposed = self._matrix.T
 
     def factorise(self, weights: Array) -> Solve:
         row_weights, diagonal = self._split(weights)
@@ -71,7 +72,7 @@ class TallSystem(NewtonSystem):
         def solve(r: Array, s: Array) -> tuple[Array, Array]:
             if not has_slacks:
                 return factor.solve(r), s
-            head = factor.solve(r[:width] + matrix.T @ (shares * r[width:]))
+            head = factor.solve(r[:width] + self._transposed @ (shares * r[width:]))
             return np.concatenate([head, r[width:] / pivots + shares * (matrix @ head)]), s
 
         return solve
@@ -214,7 +215,8 @@ def _by_structure(qp: QP) -> NewtonSystem:
 def _dense_if_cheap(matrix: Matrix) -> Matrix:
     if not sp.issparse(matrix):
         return matrix
-    return matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= 2**21 else sp.csr_array(matrix)
+    is_small = matrix.shape[0] * matrix.shape[1] <= 2**22
+    return matrix.toarray() if is_small and not is_worth_keeping_sparse(matrix) else sp.csr_array(matrix)
 
 
 def _ridge(curvature: Array, diagonal: Array, equalities: int) -> Array:

@@ -17,7 +17,7 @@ _WIDE = 1000  # a low-rank P with more rows and columns than this goes to coordi
 
 
 def solve(qp: QP, request: Request) -> Solution:
-    options = request.counts("smo", working_set=256, max_iter=2**62)
+    options = request.counts("smo", working_set=1024, max_iter=2**62)
     form = BoxForm(qp)
     box = form.box
     beta = box.repair(np.zeros(qp.size) if request.start is None else request.start * form.coefficients)
@@ -34,7 +34,7 @@ def solve(qp: QP, request: Request) -> Solution:
     else:
         size = max(2, min(options["working_set"], int((memory.kernel_budget(2**30) / 8) ** 0.5)))
         tol = max(request.tol, _GAP_FOR_REFINEMENT) if request.will_refine else request.tol
-        patience = (30 if request.will_refine else 150) + 12 * qp.size // size
+        patience = (30 if request.will_refine else 150) + 12 * qp.size // min(size, 256)
         monitor = Monitor(tol, request.deadline, options["max_iter"], patience)
         method = TwoLevel(form, monitor, size)
     with np.errstate(over="ignore", invalid="ignore"):

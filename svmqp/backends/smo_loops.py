@@ -10,46 +10,76 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.runtime.arrays import Array
-from svmqp.runtime.lanes import compiled, if_greater, largest, load, multiply_add, spread, store
+from svmqp.runtime.lanes import (
+    compiled,
+    compiled_in_any_order,
+    if_greater,
+    largest,
+    load,
+    multiply_add,
+    spread,
+    store,
+)
 
 _BYTES = 128
 _HUGE_BOX = 1e3  # bounds beyond this multiple of the largest |β| do not count in the gap estimate
 
 
+@compiled_in_any_order
+def _extremes(
+    beta: Array, residuals: Array, lower: Array, upper: Array, groups: Array, group: int
+) -> tuple[float, float, float, int, float]:
+    """In one group: the highest residual that may rise, the lowest that may fall, the sum and the
+    number of the free ones, and the largest |β|."""
+    high, low, total, free, reach = -np.inf, np.inf, 0.0, 0, 0.0
+    for i in range(len(beta)):
+        residual, size, is_member = residuals[i], abs(beta[i]), groups[i] == group
+        rises, falls = is_member & (beta[i] < upper[i]), is_member & (beta[i] > lower[i])
+        rising, falling = residual if rises else -np.inf, residual if falls else np.inf
+        high = rising if rising > high else high
+        low = falling if falling < low else low
+        reach = size if size > reach else reach
+        total += residual if rises & falls else 0.0
+        free += rises & falls
+    return high, low, total, free, reach
+
+
+@compiled_in_any_order
+def _gap(
+    beta: Array, residuals: Array, lower: Array, upper: Array, groups: Array,
+    group: int, offset: float, reach: float,
+) -> float:  # fmt: skip
+    gap = 0.0
+    for i in range(len(beta)):
+        pull, above, below = residuals[i] - offset, upper[i] - beta[i], beta[i] - lower[i]
+        room = above if pull > 0 else below
+        term = abs(pull) * (room if room < reach else reach)
+        gap += term if groups[i] == group else 0.0
+    return gap
+
+
 @compiled
 def survey(
     beta: Array, residuals: Array, lower: Array, upper: Array, groups: Array, group_count: int
-) -> tuple[Array, Array, Array, float]:
+) -> tuple[Array, Array, Array, float, int]:
     """For each group: the highest residual that may rise, the lowest that may fall, and the offset.
 
-    Last comes the duality gap at those offsets.
+    Last come the duality gap at those offsets, and the number of free variables.
     """
     highs, lows, offsets = np.empty(group_count), np.empty(group_count), np.empty(group_count)
-    reach = 0.0
+    gap, all_free = 0.0, 0
     for group in range(group_count):
-        high, low, total, free = -np.inf, np.inf, 0.0, 0
-        for i in range(len(beta)):
-            rises, falls = (
-                (groups[i] == group) & (beta[i] < upper[i]),
-                (groups[i] == group) & (beta[i] > lower[i]),
-            )
-            high = max(high, residuals[i] if rises else -np.inf)
-            low = min(low, residuals[i] if falls else np.inf)
-            total += residuals[i] if rises & falls else 0.0
-            free += rises & falls
-            reach = max(reach, _HUGE_BOX * abs(beta[i]))
-        highs[group], lows[group] = high, low
+        high, low, total, free, reach = _extremes(beta, residuals, lower, upper, groups, group)
         if free:
-            offsets[group] = total / free
+            offset = total / free
         elif high > -np.inf and low < np.inf:
-            offsets[group] = (high + low) / 2
+            offset = (high + low) / 2
         else:
-            offsets[group] = high if high > -np.inf else low if low < np.inf else 0.0
-    reach, gap = reach or 1.0, 0.0
-    for i in range(len(beta)):
-        pull = residuals[i] - offsets[groups[i]]
-        gap += max(pull * min(upper[i] - beta[i], reach), -pull * min(beta[i] - lower[i], reach))
-    return highs, lows, offsets, gap
+            offset = high if high > -np.inf else low if low < np.inf else 0.0
+        highs[group], lows[group], offsets[group] = high, low, offset
+        gap += _gap(beta, residuals, lower, upper, groups, group, offset, _HUGE_BOX * reach or 1.0)
+        all_free += free
+    return highs, lows, offsets, gap, all_free
 
 
 @compiled
@@ -98,7 +128,8 @@ def select(
     for side in range(2 * group_count):
         group, sign, bound = side // 2, 1 - 2 * (side % 2), lower if side % 2 else upper
         for i in range(len(beta)):
-            keys[i] = sign * residuals[i] if (groups[i] == group) & (beta[i] != bound[i]) else -np.inf
+            key = sign * residuals[i]
+            keys[i] = key if (groups[i] == group) & (beta[i] != bound[i]) else -np.inf
         for i in _top(keys, share):
             if i >= 0 and not is_taken[i]:
                 working[count], is_taken[i], count = i, True, count + 1

@@ -13,7 +13,8 @@ from svmqp.runtime.arrays import EPS, Array
 from svmqp.runtime.linalg import dot
 
 _STEPS_PER_VARIABLE = 50
-_ROUNDS_BETWEEN_SHRINKS = 4
+_LEAST_SIZE, _USUAL_SIZE = 128, 512
+_ROUNDS_BETWEEN_SHRINKS = 3
 _WORTH_SHRINKING = 0.7  # shrink when no more than this share of the variables would stay
 
 
@@ -36,6 +37,8 @@ class TwoLevel:
     def __init__(self, form: BoxForm, monitor: Monitor, working_set: int) -> None:
         self._gram, self._targets, self._box = form.gram, form.targets, form.box
         self._monitor, self._size = monitor, working_set
+        diagonal = np.abs(form.gram.diagonal)
+        self._variances, self._spread = diagonal * diagonal.mean(), 0.0
         self._group_count = len(form.box.totals)
         self._objective, self._is_rough = 0.0, form.gram.rough_eps > EPS
 
@@ -58,7 +61,7 @@ class TwoLevel:
         )
         self._objective = -0.5 * dot(top.beta, self._targets + top.residuals)
 
-    def _survey(self, level: _Level) -> tuple[Array, Array, Array, float]:
+    def _survey(self, level: _Level) -> tuple[Array, Array, Array, float, int]:
         return smo_loops.survey(
             level.beta, level.residuals, level.lower, level.upper, level.groups, self._group_count
         )
@@ -68,7 +71,7 @@ class TwoLevel:
         monitor = self._monitor
         working, rounds, was_shrunk = np.zeros(0, np.intp), 0, True
         while True:
-            highs, lows, offsets, gap = self._survey(level)
+            highs, lows, offsets, gap, free = self._survey(level)
             violation = float((highs - lows).max())
             monitor.record(self._objective, gap)
             if was_shrunk:
@@ -77,15 +80,20 @@ class TwoLevel:
                 return
             rounds += 1
             was_shrunk = False
-            if rounds % _ROUNDS_BETWEEN_SHRINKS == 0 and len(level.beta) > 2 * self._size:
+            if rounds % _ROUNDS_BETWEEN_SHRINKS == 0 and len(level.beta) > min(_USUAL_SIZE, self._size):
                 in_play = smo_loops.in_play(
                     level.beta, level.residuals, level.lower, level.upper, level.groups, highs, lows
                 )
                 if was_shrunk := bool(in_play.mean() <= _WORTH_SHRINKING):
-                    self._descend_into(level, in_play, max(enough, violation / 100))
+                    self._descend_into(level, in_play, max(enough, violation / 30))
                     working, rounds = working[:0], _ROUNDS_BETWEEN_SHRINKS - 1
                     continue
-            working = self._round(level, working, offsets)
+            working = self._round(level, working, offsets, self._size_for(level, free))
+
+    def _size_for(self, level: _Level, free: int) -> int:
+        """Room for the free variables, in a block that costs less than the round's update does."""
+        size = max(2 * free, min(max(len(level.beta) // 8, _LEAST_SIZE), _USUAL_SIZE))
+        return min(size + -size % 32, self._size)
 
     def _descend_into(self, level: _Level, in_play: Array, enough: float) -> None:
         """Solve without the variables that rest at a bound, then bring their residuals up to date."""
@@ -99,10 +107,10 @@ class TwoLevel:
             change[moved], inner.index[moved], level.index[resting], self._is_rough
         )
 
-    def _round(self, level: _Level, previous: Array, offsets: Array) -> Array:
+    def _round(self, level: _Level, previous: Array, offsets: Array, size: int) -> Array:
         """Optimise one working set, and return it."""
         state = (level.beta, level.residuals, level.lower, level.upper, level.groups)
-        working = smo_loops.select(*state, self._group_count, previous, self._size)
+        working = smo_loops.select(*state, self._group_count, previous, size)
         rows = level.index[working]
         block = np.ascontiguousarray(self._gram.block(rows, rows, self._is_rough))
         most_steps = min(_STEPS_PER_VARIABLE * max(len(rows), 64), self._monitor.steps_left)
@@ -121,6 +129,5 @@ class TwoLevel:
     def _noise(self, level: _Level) -> float:
         """The violation that rounding alone could produce."""
         if len(level.beta) == len(self._targets):  # inner levels inherit the figure
-            diagonal = np.abs(self._gram.diagonal)
-            self._spread = (dot(level.beta**2, diagonal) * diagonal.mean()) ** 0.5
+            self._spread = dot(level.beta**2, self._variances) ** 0.5
         return 2 * (self._gram.rough_eps if self._is_rough else EPS) * self._spread

@@ -16,11 +16,13 @@ import scipy.sparse as sp
 
 from svmqp.fitting.smoothed_hinge import locate_margin
 from svmqp.formulations import HingeProblem, Merge, Point
-from svmqp.formulations.merging import first_equal_rows
+from svmqp.formulations.merging import first_equal_variables
+from svmqp.kernels.equal_rows import first_equal_rows
 from svmqp.kernels import LinearGram
 from svmqp.qp import Solution, Status
 from svmqp.runtime.arrays import Array, Matrix, dense
 from svmqp.runtime.clock import Deadline
+from svmqp.runtime.linalg import is_worth_keeping_sparse
 
 _LEFT_TO_REFINEMENT = 20  # this few misplaced rows are cheaper to correct one by one
 _ATTEMPTS = 6
@@ -82,7 +84,7 @@ def _merge(problem: HingeProblem, is_near: Array, is_inside: Array) -> Merge:
     is_live = problem.costs > 0
     near = np.flatnonzero(is_near & is_live)
     near_rows = features[near]
-    first = first_equal_rows(near_rows, problem.signs[near], problem.targets[near])
+    first = first_equal_variables(first_equal_rows(near_rows), problem.signs[near] > 0, problem.targets[near])
     is_distinct = first == np.arange(len(near))
     labels = np.full(problem.size, -1)
     labels[near] = (np.cumsum(is_distinct) - 1)[first]
@@ -100,12 +102,10 @@ def _merge(problem: HingeProblem, is_near: Array, is_inside: Array) -> Merge:
             members.append(is_member.argmax())
             rows.append((features.T @ shares)[None, :])
             targets.append([(problem.targets * shares).sum()])
-    is_large = sp.issparse(features) and len(members) * features.shape[1] > 2**22
-    stacked = (
-        sp.vstack(list(map(sp.csr_array, rows)), format="csr")
-        if is_large
-        else np.vstack(list(map(dense, rows)))
-    )
+    if is_worth_keeping_sparse(near_rows):
+        stacked = sp.vstack(list(map(sp.csr_array, rows)), format="csr")
+    else:
+        stacked = np.vstack(list(map(dense, rows)))
     merge = Merge(problem, labels, np.array(members), LinearGram(stacked))
     merge.problem = replace(merge.problem, targets=np.concatenate(targets))
     return merge

@@ -11,7 +11,6 @@ from svmqp.errors import NotSeparableError
 from svmqp.fitting.active_set import Effort, Unbounded
 from svmqp.fitting.working_sets import WorkingSets, can_use_features
 from svmqp.formulations import Formulation, Merge, Point
-from svmqp.formulations.merging import first_equal_rows
 from svmqp.kernels import RBF, LinearGram
 from svmqp.runtime.arrays import EPS, Array, column_scales, dense, scaled
 from svmqp.runtime.clock import Deadline
@@ -42,11 +41,10 @@ def require_separable(formulation: Formulation, deadline: Deadline) -> None:
     """
     merge = formulation._merge
     problem = merge.problem
-    if problem.gram.points is not None:
-        first = first_equal_rows(problem.gram.points)
-        if len(clashes := np.flatnonzero(problem.signs != problem.signs[first])):
-            pair = np.array([first[clashes[0]], clashes[0]])
-            raise_if_proof(formulation, merge, Unbounded(pair, problem.signs[pair]), are_equal_rows=True)
+    first = problem.gram.twins
+    if len(clashes := np.flatnonzero(problem.signs != problem.signs[first])):
+        pair = np.array([first[clashes[0]], clashes[0]])
+        raise_if_proof(formulation, merge, Unbounded(pair, problem.signs[pair]), are_equal_rows=True)
     if isinstance(formulation.kernel, RBF):  # it separates any distinct points
         return
     if (features := problem.gram.features) is not None:

@@ -11,12 +11,14 @@ from svmqp.runtime.linalg import RidgeCholesky, dot, weighted_gram
 
 _MOST_STEPS = 60
 _NARROWING = 3.0
+_ROWS_PER_COLUMN = 60
 
 
 def locate_margin(problem: HingeProblem, band_size: int, deadline: Deadline) -> tuple[Array, float]:
     """Each row's violation v near the optimum, and the |v| within which its sign is in doubt."""
     features: Matrix = problem.gram.features
-    signs, costs, sums = problem.signs, problem.costs, problem.box.indicators()
+    signs, costs = problem.signs, problem.costs
+    signed_costs, transposed = signs * costs, features.T
     columns = features.shape[1]
     w = np.zeros(columns)
     violations = signs * (problem.targets - (problem.targets.min() + problem.targets.max()) / 2)
@@ -27,13 +29,11 @@ def locate_margin(problem: HingeProblem, band_size: int, deadline: Deadline) -> 
     for step in range(_MOST_STEPS):
         report_progress("screening: step {}", step)
         band = np.flatnonzero(np.abs(violations) < width)
-        beta = signs * costs * np.clip(violations / (2 * width) + 0.5, 0, 1)
-        gradient = np.concatenate([w - features.T @ beta, problem.totals - beta @ sums])
-        rows, weights = features[band], costs[band] / (2 * width)
-        weighted_sums = sums[band] * weights[:, None]
-        cross = rows.T @ weighted_sums
-        hessian = np.block([[weighted_gram(rows, weights), cross], [cross.T, sums[band].T @ weighted_sums]])
-        ridge = np.concatenate([np.ones(columns), np.full(sums.shape[1], 1e-3 * costs.mean() / width)])
+        beta = signed_costs * np.clip(violations * (0.5 / width) + 0.5, 0, 1)
+        balance = problem.totals - [beta[member].sum() for member in problem.box.members]
+        gradient = np.concatenate([w - transposed @ beta, balance])
+        hessian = _band_hessian(problem, band) / (2 * width)
+        ridge = np.concatenate([np.ones(columns), np.full(len(balance), 1e-3 * costs.mean() / width)])
         try:
             direction = -RidgeCholesky(hessian, ridge).solve(gradient)
         except ArithmeticError:
@@ -51,6 +51,17 @@ def locate_margin(problem: HingeProblem, band_size: int, deadline: Deadline) -> 
                 break
             width /= _NARROWING
     return violations, 1.5 * width
+
+
+def _band_hessian(problem: HingeProblem, band: Array) -> Array:
+    """Σ cost·zzᵀ over the band, for z = (features, group indicators). A sample stands in for a wide band."""
+    features: Matrix = problem.gram.features
+    sample = band[:: 1 + len(band) // (1000 + _ROWS_PER_COLUMN * features.shape[1])]
+    rows, weights = features[sample], problem.costs[sample] * (len(band) / max(len(sample), 1))
+    sums = problem.groups[sample, None] == np.arange(len(problem.totals))
+    weighted_sums = sums * weights[:, None]
+    cross = rows.T @ weighted_sums
+    return np.block([[weighted_gram(rows, weights), cross], [cross.T, sums.T @ weighted_sums]])
 
 
 def _line_search(

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.formulations.hinge_problem import HingeProblem, Point
 from svmqp.kernels import Gram
-from svmqp.runtime.arrays import Array, Matrix
+from svmqp.kernels.equal_rows import first_equal_values
+from svmqp.runtime.arrays import Array
 
 
 class Merge:
@@ -41,8 +41,8 @@ class Merge:
     def of_duplicates(cls, whole: HingeProblem) -> Merge:
         """Merge equal rows, and drop those of zero weight. The optimum does not change."""
         is_live, first = whole.costs > 0, np.arange(whole.size)
-        if whole.gram.points is not None:
-            first = first_equal_rows(whole.gram.points, whole.signs, whole.targets, is_live)
+        if whole.gram.has_twins:
+            first = first_equal_variables(whole.gram.twins, 2 * is_live + (whole.signs > 0), whole.targets)
         is_member = is_live & (first == np.arange(whole.size))
         labels = np.where(is_live, (np.cumsum(is_member) - 1)[first], -1)
         return cls(whole, labels, np.flatnonzero(is_member))
@@ -81,29 +81,9 @@ class Merge:
         return np.append(values, absent)[self.labels]
 
 
-def first_equal_rows(points: Matrix, *tags: Array) -> Array:
-    """For each row, the first that equals it in every column and tag."""
-    count = points.shape[0]
-    weights = np.cos(np.arange(1.0, points.shape[1] + 1) ** 1.5)
-    # einsum sums every row in the same order, which BLAS does not promise.
-    keys = points @ weights if sp.issparse(points) else np.einsum("ij,j->i", points, weights)
-    first, unsettled = np.arange(count), np.arange(count)
-    for attempt in range(4):  # rows can share a key without being equal; they meet again next time
-        order = unsettled[np.argsort(keys[unsettled])]
-        is_new = np.append(True, np.diff(keys[order]) != 0)
-        leaders = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
-        rows, leaders = order[order != leaders], leaders[order != leaders]
-        if not len(rows):
-            break
-        differs = np.asarray((points[rows] != points[leaders]).sum(axis=1)).ravel() > 0
-        for tag in tags:
-            differs |= tag[rows] != tag[leaders]
-        first[rows[~differs]], unsettled = leaders[~differs], rows[differs]
-        if len(unsettled) < 2:
-            break
-        if attempt == 1:  # perhaps one huge column hides the others
-            sizes = np.ravel(abs(points[unsettled]).sum(axis=0))
-            part = points[unsettled]
-            weights = weights / np.where(sizes > 0, sizes, 1)
-            keys[unsettled] = part @ weights if sp.issparse(part) else np.einsum("ij,j->i", part, weights)
+def first_equal_variables(twins: Array, tags: Array, targets: Array) -> Array:
+    """For each variable, the first with the same row, target, and tag from 0 to 3."""
+    first = first_equal_values(4 * twins + tags)
+    if (targets != targets[first]).any():
+        first = first_equal_values(first * len(first) + first_equal_values(targets))
     return first

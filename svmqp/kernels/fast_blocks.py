@@ -19,7 +19,7 @@ from svmqp.runtime.arrays import Array, Matrix, dense, squared_row_norms
 from svmqp.runtime.threads import for_ranges
 
 _LONG_ROW = 96  # from this many stored entries a row, BLAS wins on dense data
-_MOST_COLUMNS = 2**17  # the fused loop's tile takes 256 bytes a column
+_MOST_COLUMNS = 2**17  # the fused loop's tile takes up to 512 bytes a column
 _OPERATIONS_PER_TASK = 2**23  # about 0.2 ms: worth waking a thread, and short for Ctrl-C
 _BLAS_SOURCES = 512
 
@@ -84,7 +84,7 @@ class FastBlocks:
 
     def _task_length(self, sources: int) -> int:
         length = _OPERATIONS_PER_TASK / (max(sources, 1) * (self._row_length + 12))
-        return 64 * math.ceil(max(length, self._columns / 8) / 64)
+        return 128 * math.ceil(max(length, self._columns / 8) / 128)
 
     def _in_precision(self, dtype: Any) -> tuple[Any, ...]:
         if dtype not in self._by_precision:

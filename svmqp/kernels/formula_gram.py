@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.kernels.equal_rows import first_equal_values
 from svmqp.kernels.functions import RBF, Polynomial, Sigmoid
 from svmqp.kernels.gram import Gram, require_finite
 from svmqp.runtime.arrays import (
     EPS,
     ROUNDOFF,
+    WIDE_EPS,
     Array,
     Matrix,
     dense,
@@ -100,7 +102,9 @@ class FormulaGram(Gram):
             return require_finite((self._reach + abs(self.kernel.coef0)) ** (self.kernel.degree / 2))
 
     def take(self, rows: Array) -> Gram:
-        return FormulaGram(self.kernel, self.points[rows])
+        taken = FormulaGram(self.kernel, self.points[rows])
+        taken.twins = first_equal_values(self.twins[rows])
+        return taken
 
     @cached_property
     def _small_matrix(self) -> Array:
@@ -114,9 +118,20 @@ class FormulaGram(Gram):
         return self.kernel.matrix(self.points[rows], self.points[columns])
 
     def product(self, coef: Array, sources: Array, targets: Array, rough: bool = False) -> Array:
-        if self.fast:
+        if not self.fast:
+            return super().product(coef, sources, targets)
+        if len(sources) * len(targets) < 100 * self.size or not self._has_many_twins:
             return self.fast.product(coef, sources, targets, self._dtype(rough))
-        return super().product(coef, sources, targets)
+        sums, values = np.zeros(self.size, np.float64 if rough else np.longdouble), np.zeros(self.size)
+        np.add.at(sums, self.twins[sources], coef.astype(sums.dtype))
+        values[self.twins[targets]] = 1
+        sources, distinct = np.flatnonzero(sums != 0), np.flatnonzero(values != 0)
+        values[distinct] = self.fast.product(sums[sources], sources, distinct, self._dtype(rough))
+        return values[self.twins[targets]]
+
+    @cached_property
+    def _has_many_twins(self) -> bool:
+        return bool(np.mean(self.twins != np.arange(self.size)) > 0.08)
 
     def _dtype(self, rough: bool) -> Any:
         return np.float32 if rough and self.rough_eps > EPS else np.float64
@@ -124,6 +139,7 @@ class FormulaGram(Gram):
     def product_error(self, coef: Array, sources: Array, targets: Array, tight: bool = False) -> Array:
         size = np.abs(coef)
         depth = (self.fast.summation_depth(len(sources)) if self.fast else len(sources)) + 8
+        depth += math.ceil(len(sources) * WIDE_EPS / EPS)  # summing the coefficients of equal rows
         if not isinstance(self.kernel, RBF):
             steps = depth + (self._terms + 8) * self._sensitivity(targets)
             return ROUNDOFF * steps * self._magnitudes[targets] * (size * self._magnitudes[sources]).sum()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.kernels.equal_rows import first_equal_rows
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import EPS, WIDE_EPS, Array, Matrix, dense, squared_row_norms
 from svmqp.runtime.definiteness import negative_eigenvalue
@@ -76,6 +77,15 @@ class Gram:
     def _precise_block(self, rows: Array, columns: Array) -> tuple[Array, Array | float]:
         """A block in long double, and its error in units of that type's epsilon."""
         return self.block(rows, columns).astype(np.longdouble), 0.0
+
+    @cached_property
+    def twins(self) -> Array:
+        """For each row, the first that is known to equal it."""
+        return np.arange(self.size) if self.points is None else first_equal_rows(self.points)
+
+    @cached_property
+    def has_twins(self) -> bool:
+        return bool((self.twins != np.arange(self.size)).any())
 
     @cached_property
     def lengths(self) -> Array:

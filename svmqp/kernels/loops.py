@@ -14,11 +14,20 @@ from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
 from svmqp.runtime.arrays import Array
-from svmqp.runtime.lanes import compiled, if_greater, load, multiply_add, shift_into_exponent, spread, store
+from svmqp.runtime.lanes import (
+    EIGHT_REGISTERS,
+    compiled,
+    if_greater,
+    load,
+    multiply_add,
+    shift_into_exponent,
+    spread,
+    store,
+)
 
 EXPONENTIAL = -1  # in place of a polynomial's degree
 RUN = 32  # terms summed plainly, before they join a compensated total
-_TILE_BYTES = 256
+_TILE_BYTES = EIGHT_REGISTERS
 
 
 def _power_series(degree: int) -> tuple[float, ...]:

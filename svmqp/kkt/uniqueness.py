@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg import eigh, svd
 
 from svmqp.formulations import HingeProblem
-from svmqp.formulations.merging import first_equal_rows
 from svmqp.kernels import RBF
 from svmqp.runtime.arrays import EPS, Array, column_scales, dense
 
@@ -58,7 +57,7 @@ def _null_space(problem: HingeProblem, rows: Array) -> Array:
         units = column_scales(features)
         images = np.hstack([features / np.where(units > 0, units, 1), sums])
     elif isinstance(getattr(gram, "kernel", None), RBF):  # only equal rows are dependent
-        first = first_equal_rows(gram.points[rows])  # type: ignore[index]
+        first = gram.twins[rows]
         if len(np.unique(first)) == len(rows):
             return np.zeros((len(rows), 0))
         images = np.hstack([first[:, None] == np.unique(first), sums])

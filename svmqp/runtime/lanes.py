@@ -16,18 +16,28 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 intrinsic: Any = numba.extending.intrinsic  # its annotations count the typing context as an argument
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+# Eight registers' worth keeps the multiply-add units busy without spilling.
+EIGHT_REGISTERS = 512 if "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features()) else 256
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first call, without the GIL, and cache on disk wherever numba may write."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package folder nor the user's cache folder is writable
         return numba.njit(**options)(function)
+
+
+def compiled_in_any_order(function: Callable[..., Any]) -> Any:
+    """As `compiled`, but sums and maxima may be reordered, so that plain loops vectorise."""
+    return compiled(function, fastmath={"reassoc", "nnan", "nsz", "contract"})
 
 
 class Lanes(types.Type):

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from svmqp.runtime.arrays import EPS, TINY, Array, Matrix, dense, scaled
+from svmqp.runtime.arrays import EPS, TINY, Array, Matrix, dense
 
-_CHUNK_ENTRIES = 2**19
+_CHUNK_ENTRIES = 2**16
 
 
 class RidgeCholesky:
@@ -33,19 +33,27 @@ class RidgeCholesky:
 def weighted_gram(matrix: Matrix, weights: Array) -> Array:
     """matrixᵀ · diag(weights) · matrix, for weights ≥ 0, without a full-size temporary."""
     rows, columns = matrix.shape
-    roots = np.sqrt(weights)
-    if sp.issparse(matrix) and matrix.nnz < 0.03 * rows * columns:
-        part = scaled(matrix, rows=roots)
-        return dense(part.T @ part)
-    step = max(_CHUNK_ENTRIES // columns, 2 * columns)
     total = np.zeros((columns, columns))
-    for start in range(0, rows, step):
-        part = (
-            dense(matrix if rows <= step else matrix[start : start + step])
-            * roots[start : start + step, None]
-        )
+    if is_worth_keeping_sparse(matrix):
+        from svmqp.runtime.sparse_gram import add_outer_products
+
+        matrix = matrix.tocsr()
+        add_outer_products(matrix.indptr, matrix.indices, matrix.data, weights, total)
+        return total + total.T
+    used = np.flatnonzero(weights)
+    step = max(_CHUNK_ENTRIES // columns, 2 * columns)
+    for start in range(0, len(used), step):
+        chunk = used[start : start + step]
+        part = matrix if len(chunk) == rows else matrix[chunk]
+        part = dense(part) * np.sqrt(weights[chunk])[:, None]
         total += part.T @ part
     return total
+
+
+def is_worth_keeping_sparse(matrix: Matrix) -> bool:
+    """Whether sparse loops beat BLAS on this matrix by enough to justify loading a compiler."""
+    rows, columns = matrix.shape
+    return bool(sp.issparse(matrix) and matrix.nnz < 0.2 * rows * columns and rows * columns**2 > 1e7)
 
 
 def dot(left: Array, right: Array) -> float:
