@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 _TERMS_PER_LINE = 6
+_ROW_END = r"\\[3pt]"  # room for fractions
 _LOWERED, _LEVEL = "₀₁₂₃₄₅₆₇₈₉ᵢⱼ", "0123456789ij"
 _SYMBOLS = str.maketrans({
     "α": r"\alpha ", "ξ": r"\xi ", "μ": r"\mu ", "φ": r"\varphi ", "Σ": r"\sum ", "∂": r"\partial ",
@@ -108,7 +109,7 @@ def matrix(name: str, rows: Sequence[Sequence[Any]]) -> Piece:
 
 def table(columns: Mapping[str, Sequence[Piece]]) -> Piece:
     cells = [[line(heading) for heading in columns], *map(list, zip(*columns.values(), strict=True))]
-    return Piece("\n".join(_aligned(cells)), _array(cells).replace("\\\\", r"\\ \hline", 1))
+    return Piece("\n".join(_aligned(cells)), _array(cells).replace(_ROW_END, r"\\ \hline", 1))
 
 
 def _aligned(cells: list[list[Piece]]) -> list[str]:
@@ -120,7 +121,7 @@ def _aligned(cells: list[list[Piece]]) -> list[str]:
 
 def _array(cells: list[list[Piece]]) -> str:
     """Unlike bmatrix, an array may have more than ten columns."""
-    body = " \\\\\n".join(" & ".join(cell.latex for cell in row) for row in cells)
+    body = f" {_ROW_END}\n".join(" & ".join(cell.latex for cell in row) for row in cells)
     return f"\\begin{{array}}{{{'r' * len(cells[0])}}}\n{body}\n\\end{{array}}"
 
 

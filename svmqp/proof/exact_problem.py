@@ -121,7 +121,7 @@ class ExactProblem:
     def feasible_point(self, alpha: Array, kinds: Array, read: Callable[[float], fmpq]) -> Array:
         """An exactly feasible β next to a float answer."""
         is_free = (kinds == "margin_sv") & self.is_live
-        exact = np.where(kinds == "bound_sv", self.costs, fmpq(0))
+        exact = self.costs * (kinds == "bound_sv").astype(int)
         for row in np.flatnonzero(is_free):
             value = read(max(float(alpha[row]), 0.0))
             exact[row] = value if self.is_hard else min(value, self.costs[row])

@@ -28,7 +28,7 @@ def verify(problem: ExactProblem, beta: Array) -> Optimum:
     low, high = kinks[problem.can_move(beta, True)].max(), kinks[problem.can_move(beta, False)].min()
     b = (low + high) / 2
     margins = problem.signs * (values + b)
-    slacks = np.maximum(1 - margins, fmpq(0))
+    slacks = np.maximum(1 - margins, 0)
     if problem.is_hard and slacks[problem.is_live].any():
         raise Unproved("the exact w and b break a margin constraint")
     half_norm = beta @ values / 2
