@@ -97,6 +97,14 @@ def test_model_files(run):
     ]
 
 
+def test_a_saved_scaling_is_applied(run):
+    assert (
+        CliRunner().invoke(app, ["fit", "data.csv", "--scale", "--kernel", "rbf", "-o", "scaled"]).exit_code
+        == 0
+    )
+    assert run("--model", "scaled").exit_code == 0
+
+
 @pytest.mark.parametrize("file", ["bad.npz", "bad.mat", "bad.json", "bad.csv"])
 @pytest.mark.parametrize("content", [b"", b"PK\x03\x04 cut short", b"alpha\nmany\nwords\n" * 20, None])
 def test_unreadable_files(run, file, content):

@@ -152,6 +152,7 @@ def test_slips_made_after_the_solve(data, kernel):
     assert named(alpha=alpha, b=-b) == {"sign_of_b"}
     assert named(alpha=alpha, b=averaged) == {"b_averaged_over_bound_svs"}
     assert named(alpha=alpha * y) >= {"signed_alpha"}
+    assert named(alpha=2 * alpha) == named(alpha=alpha / 2) == {"factor_of_two"}
     assert named(alpha=-alpha) >= {"negated_alpha"}
     assert named(alpha=alpha * y, b=-b) == {"signed_alpha", "sign_of_b"}
     assert named(alpha=alpha, b=b + 0.37) == set()
@@ -193,6 +194,12 @@ def test_no_slip_is_guessed_for_arbitrary_numbers(data, kernel):
         assert slips_in(svmqp.audit(X, y, 1.0, KERNELS[kernel][0], alpha)) == set()
     if kernel == "linear":
         assert slips_in(svmqp.audit(X, y, w=random.normal(size=X.shape[1]), b=0.3)) == set()
+
+
+def test_no_one_c_is_named_where_w_does_not_depend_on_it():
+    X, y = overlapping()
+    x = cvxopt_qp(*primal(X, y, 1000.0))[0]  # w has stopped changing well before C·n = 60
+    assert slips_in(svmqp.audit(X, y, w=x[:2], b=x[2])) == {"different_c"}
 
 
 def test_ignored_weights_are_named():

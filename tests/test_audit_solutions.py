@@ -132,10 +132,7 @@ def test_worst_rows_and_kinds_are_reported():
 def test_nothing_passes_without_a_hard_margin_or_past_float64():
     assert codes(svmqp.audit([[0], [1], [2]], [1, -1, 1], math.inf, alpha=[1, 2, 1])) == ["not_separable"]
     X, y = overlapping()
-    assert codes(svmqp.audit(X, y, alpha=svmqp.fit(X, y).alpha, tol=1e-20))[-1] in (
-        "undecided",
-        "alpha_unbalanced",
-    )
+    assert codes(svmqp.audit(X, y, alpha=svmqp.fit(X, y).alpha, tol=1e-20)) == ["undecided"]
 
 
 @pytest.mark.parametrize(

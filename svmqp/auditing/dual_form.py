@@ -75,8 +75,7 @@ def _diagonal_slips(added: Array, allowance: Array, costs: Array) -> list[Findin
     if np.isfinite(costs).all() and (np.abs(2 * costs * added - 1) <= 2 * costs * allowance + ROUNDING).all():
         return [messages.SQUARED_HINGE]
     if (ridge := median(added)) > 0 and (np.abs(added - ridge) <= allowance).all():
-        message = f"{ridge:.3g} is added to the diagonal of P. That changes the problem, if only a little; remove it."
-        return [Finding("ridge_on_p", message)]
+        return [messages.ridge_on_p(ridge)]
     return []
 
 

@@ -83,6 +83,12 @@ class DualSlips:
                 f"{finding.message} The multipliers of a primal whose ½ was {other} are the same numbers."
             )
             yield self._misfit(factor * pull, costs, signs), replace(finding, message=message)
+        for factor, amount in ((2.0, "half"), (0.5, "twice")):
+            message = (
+                f"α is {amount} the optimum. A ½ was lost or doubled in a way that rescales all multipliers; "
+                f"with the objective ½‖w‖² + C·Σξ, multiply them by {factor:g}."
+            )
+            yield self._misfit(factor * pull, costs / factor, signs), Finding("factor_of_two", message)
         yield self._misfit(self._times_p(ones), costs, ones), messages.ZERO_ONE_LABELS
         if np.abs(alpha[signs > 0]).max() * CLEARLY < np.abs(alpha).max():  # A of 0 and 1 forces these to 0
             yield self._misfit(pull, costs, ones), messages.ZERO_ONE_LABELS

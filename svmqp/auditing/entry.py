@@ -7,7 +7,7 @@ from typing import Any
 
 from svmqp.auditing.answer import Answer
 from svmqp.auditing.matrices import audit_matrices
-from svmqp.auditing.models import read_model
+from svmqp.auditing.models import last_step, read_model
 from svmqp.auditing.report import AuditReport
 from svmqp.auditing.solutions import audit_solution
 from svmqp.errors import InputError
@@ -45,8 +45,8 @@ def audit(
         w: The weights, for the linear kernel.
         b: The intercept in f(x) = w·φ(x) + b.
         tol: The relative duality gap, and the relative infeasibility, that a solution may have.
-        model: A fitted two-class `SVC` of scikit-learn or svmqp, a `LinearSVC`, or what `load_libsvm`
-            returns. A LIBSVM file does not record C, so pass that too.
+        model: A fitted two-class `SVC` of scikit-learn or svmqp, a `LinearSVC`, a pipeline that ends in one,
+            or what `load_libsvm` returns. A LIBSVM file does not record C, so pass that too.
         qp: Your own matrices, for the primal or the dual. They must agree up to rounding.
         sample_weight: Multiplies C row by row. Models do not record it, so pass what `fit` was given.
 
@@ -59,9 +59,11 @@ def audit(
         raise InputError("audit takes exactly one of: a solution (alpha or w, with or without b), model, qp")
     known = None
     if model is not None:
+        model, X = last_step(model, X)
         reading = read_model(model, X, y, sample_weight)
         C = reading.C if C is None else C
-        kernel = reading.kernel if kernel is None else kernel
+        if kernel is None or (isinstance(kernel, str) and kernel == getattr(model, "kernel", None)):
+            kernel = reading.kernel  # with the model's own gamma
         sample_weight, known, given = reading.weights, reading.slips, [f"the {type(model).__name__}"]
         alpha, w, b = reading.alpha, reading.w, reading.b
     kernel = "linear" if kernel is None else kernel

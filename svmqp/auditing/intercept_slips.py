@@ -11,7 +11,6 @@ from svmqp.runtime.arrays import Array
 
 _THRESHOLDS = (0.0, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)  # the cut-offs for α in common recipes
 _SAME_SUM = 1e-7  # a match this close is the same computation, not a coincidence
-_ADVICE = "Use only rows with 0 < α < C, or take b from the multiplier of Σαy = 0."
 
 
 def w_slips(verdict: Verdict) -> list[Finding]:
@@ -78,8 +77,9 @@ def _averages(verdict: Verdict, estimates: Array, b: float, allowance: float) ->
     for rows in selections:
         if (rows & is_bound).any() and matches(rows):
             message = (
-                f"b is the mean of y − w·φ(x) over {rows.sum():,} rows, of which {(rows & is_bound).sum():,} are "
-                f"bound SVs (α = C), which need not lie on the margin. {_ADVICE}"
+                f"b is the mean of y − w·φ(x) over {rows.sum():,} rows, of which "
+                f"{(rows & is_bound).sum():,} are bound SVs (α = C), which need not lie on the margin. "
+                "Use only rows with 0 < α < C, or take b from the multiplier of Σαy = 0."
             )
             return [Finding("b_averaged_over_bound_svs", message)]
     for threshold in _THRESHOLDS:
@@ -87,9 +87,9 @@ def _averages(verdict: Verdict, estimates: Array, b: float, allowance: float) ->
         strays = rows & (kinds != "margin_sv") & (np.minimum(alpha, costs - alpha) < LOOSE * alpha.max())
         if threshold and strays.any() and matches(rows, min(allowance, _SAME_SUM)):
             message = (
-                f"b is the mean of y − w·φ(x) over the rows with α more than {threshold:g} from its bounds, but "
-                f"{strays.sum():,} of them are not margin SVs: the solver left their α slightly off a bound. "
-                "Take b from the multiplier of Σαy = 0."
+                f"b is the mean of y − w·φ(x) over the rows with α more than {threshold:g} from its "
+                f"bounds, but {strays.sum():,} of them are not margin SVs: the solver left their α slightly "
+                "off a bound. Take b from the multiplier of Σαy = 0."
             )
             return [Finding("b_from_thresholded_svs", message, tuple(np.flatnonzero(strays)[:5].tolist()))]
     return []

@@ -34,7 +34,8 @@ SQUARED_HINGE = Finding(
 STOPPED_EARLY = Finding(
     "stopped_early",
     "The numbers head for the right optimum but fall short, as when a solver stops early or its output is "
-    "rounded. Tighten its tolerance, raise its iteration limit and keep all digits; or audit with a larger tol.",
+    "rounded. Tighten its tolerance, raise its iteration limit and keep all digits; or audit with a "
+    "larger tol.",
 )
 
 
@@ -46,20 +47,25 @@ def no_upper_bound(C: float, detail: str = "") -> Finding:
     )
 
 
+def ridge_on_p(ridge: float) -> Finding:
+    message = f"{ridge:.3g} is added to the diagonal of P. That changes the problem a little; remove it."
+    return Finding("ridge_on_p", message)
+
+
 def other_c(found: float, C: float, rows: int) -> Finding:
     if math.isinf(C):
         return Finding("different_c", f"This is the soft margin with C = {found:.4g}, not the hard margin.")
     if is_multiple(found, C, 1 / rows):
         return Finding(
             "c_over_n",
-            f"This is the SVM for C/n = {C / rows:.4g}, not C = {C:g}: the loss was averaged over the {rows:,} "
-            "rows. Sum it, or multiply C by n.",
+            f"This is the SVM for C/n = {C / rows:.4g}, not C = {C:g}: the loss was averaged over the "
+            f"{rows:,} rows. Sum it, or multiply C by n.",
         )
     if is_multiple(found, C, rows):
         return Finding(
             "c_over_n",
-            f"This is the SVM for C·n = {C * rows:.4g}, not C = {C:g}. The loss here is a sum over the {rows:,} "
-            "rows, not a mean, so do not multiply C by n.",
+            f"This is the SVM for C·n = {C * rows:.4g}, not C = {C:g}. The loss here is a sum over the "
+            f"{rows:,} rows, not a mean, so do not multiply C by n.",
         )
     hint = " If C came from a λ: Σ hinge + λ‖w‖² has C = 1/(2λ)." if is_doubled(found, C) else ""
     digits = 4 if abs(found / C - 1) > 1e-3 else 9

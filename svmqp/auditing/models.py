@@ -37,6 +37,17 @@ class Reading:
     slips: list[Finding] = field(default_factory=list)
 
 
+def last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """A pipeline's SVM and the rows as that sees them; any other model and X as they are."""
+    if not hasattr(model, "steps"):
+        return model, X
+    _require_two_class_svm(model[-1])
+    try:
+        return model[-1], model[:-1].transform(X) if len(model) > 1 else X
+    except ValueError as error:
+        raise InputError(f"the pipeline cannot transform X: {error}") from error
+
+
 def read_model(model: Any, X: Any, y: Any, sample_weight: Any) -> Reading:
     _require_two_class_svm(model)
     X = as_matrix(X)
@@ -54,7 +65,8 @@ def read_model(model: Any, X: Any, y: Any, sample_weight: Any) -> Reading:
     if not hasattr(model, "dual_coef_"):
         return Reading(model.C, "linear", weights, None, dense(model.coef_), b, _liblinear_slips(model))
     coef = np.ravel(dense(model.dual_coef_))
-    rows = _matched_rows(model, X, signs, weights, coef) if is_file else _support(model, X, weights)
+    is_numbered = not is_file or model.kernel == "precomputed"
+    rows = _support(model, X, weights) if is_numbered else _matched_rows(model, X, signs, weights, coef)
     alpha = signs * np.bincount(rows, coef, len(signs))
     w = dense(model.coef_) if model.kernel == "linear" and not is_file else None
     slips = [messages.STOPPED_EARLY] if getattr(model, "fit_status_", 0) else []
@@ -68,8 +80,6 @@ def _require_two_class_svm(model: Any) -> None:
             "model must be a fitted estimator, not a file name; pass model=svmqp.load_libsvm(file) for a "
             "LIBSVM file, or model=svmqp.load(file) for one of svmqp's"
         )
-    if hasattr(model, "steps"):
-        raise InputError("model is a pipeline; pass its last step, and X as the steps before it transform it")
     is_svm = hasattr(model, "kernel") or hasattr(model, "multi_class") and hasattr(model, "loss")
     if not is_svm or name.startswith(("Nu", "OneClass")) or name.endswith("SVR"):
         raise InputError(f"model must be an SVC or a LinearSVC, not {name}")
@@ -91,13 +101,16 @@ def _class_weights(model: Any, classes: Array, signs: Array, sample_weight: Any)
 def _liblinear_slips(model: Any) -> list[Finding]:
     slips = [_L1_PENALTY] if model.penalty == "l1" and model.multi_class == "ovr" else []
     if model.multi_class != "ovr":  # two weight vectors ±w/2, each penalised
-        slips.append(messages.other_c(2 * model.C, model.C, 1))
+        message = "Crammer and Singer's formulation with two classes is the SVM for twice the C."
+        slips.append(Finding("different_c", message))
     elif model.loss == "squared_hinge":
         slips.append(messages.SQUARED_HINGE)
     return [*slips, messages.PENALISED_B if model.fit_intercept else messages.NO_INTERCEPT]
 
 
 def _kernel(model: Any) -> KernelLike:
+    if hasattr(model, "kernel_"):
+        return model.kernel_
     if model.kernel == "rbf":
         return RBF(float(model._gamma))
     if model.kernel == "poly":

@@ -37,10 +37,7 @@ def compare_primal(
     curvature[at["w"]] = scale
     others = np.delete(P.diagonal(), at["w"])
     if 0 < others.min() <= others.max() < 1e-4 * scale:
-        message = (
-            f"{others.max():.3g} is added to the diagonal of P. That changes the problem a little; remove it."
-        )
-        slips.append(Finding("ridge_on_p", message))
+        slips.append(messages.ridge_on_p(others.max()))
     elif P.diagonal()[at["b"][0]] > 0:
         slips.append(messages.PENALISED_B)
     if "ξ" not in at:

@@ -22,6 +22,7 @@ from svmqp.kkt.certificate import best_offsets
 from svmqp.runtime.arrays import TINY, Array, Matrix, side_by_side
 
 _ALIKE = 3.0  # slips whose misfits are within this factor cannot be told apart
+_FLAT = 3e-3  # what a loose solver leaves of a w·x that should be zero
 _DECADES = 8  # how far from the stated C another is looked for
 _MOST_BISECTIONS = 16
 
@@ -40,15 +41,9 @@ class PrimalSlips:
         self.misfit = self._misfit_of(optimum)
 
     def findings(self) -> list[Finding]:
-        if (
-            self.b is not None
-            and self.b > 1 - LOOSE
-            and np.abs(self.values).max() < 1e-3 * LOOSE**0.5 * self.b
-        ):
-            # Rows labelled 0 drop out, and w = 0 with any b ≥ 1 serves the rest. A tiny C also gives b = 1.
-            if not (found := self._by_search()):
-                return [messages.ZERO_ONE_LABELS] if self.misfit > LOOSE else []
-            return found
+        if self.b is not None and self.b > 1 - LOOSE and np.abs(self.values).max() < _FLAT * self.b:
+            # Rows labelled 0 drop out, and w = 0 with any b ≥ 1 serves the rest. A tiny C also gives b ≈ 1.
+            return self._by_search() or ([messages.ZERO_ONE_LABELS] if self.misfit > LOOSE else [])
         fitting = [(misfit, found) for misfit, found in self._candidates() if fits(misfit, self.misfit)]
         least = max(min((misfit for misfit, _ in fitting), default=math.inf), NOISE)
         alike = [f for misfit, found in fitting if misfit <= max(_ALIKE * least, 1e-6) for f in found]
@@ -79,7 +74,21 @@ class PrimalSlips:
             yield self._misfit_of(self._solved_at(math.inf)), [messages.no_upper_bound(C, detail)]
         is_shorter = np.linalg.norm(self.w) < np.linalg.norm(optimum.w)  # ‖w‖ grows with C
         for other in (C / 2, C / rows) if is_shorter else (2 * C, C * rows):
-            yield self._misfit_of(self._solved_at(other)), messages.other_c_in_primal(other, C, rows)
+            misfit = self._misfit_of(self._solved_at(other))
+            if fits(misfit, self.misfit):
+                yield misfit, self._named_c(other, misfit)
+
+    def _named_c(self, found: float, misfit: float) -> list[Finding]:
+        """w can stay the same over a long range of C, and then no one value may be singled out."""
+        findings = messages.other_c_in_primal(found, self.problem.C, len(self.values))
+        further = found * (4 if found > self.problem.C else 0.25)
+        if self._misfit_of(self._solved_at(further)) > max(_ALIKE * misfit, 1e-6):
+            return findings
+        message = (
+            f"This is the SVM for another C, not C = {self.problem.C:g}. w and b are the same for a range of "
+            f"values, which includes {found:.4g} and {further:.4g}."
+        )
+        return [*findings[:-1], Finding("different_c", message)]
 
     def _by_search(self, to_beat: float = math.inf) -> list[Finding]:
         """‖w‖ grows with C, so its length gives the only C that this w could belong to."""
@@ -103,7 +112,7 @@ class PrimalSlips:
                 # C was fitted to these numbers, so it has to explain them better than a fixed slip does.
                 doubt = 2 * _ALIKE if self.misfit > LOOSE / _ALIKE else CLEARLY**2
                 if fits(doubt * misfit, self.misfit) and CLEARLY * misfit < to_beat:
-                    return messages.other_c_in_primal(found, C, len(self.values))
+                    return self._named_c(found, misfit)
                 break
             near += step
         return []

@@ -88,8 +88,9 @@ def _findings(verdict: Verdict, known: list[Finding] | None) -> list[Finding]:
     surely = verdict.gap - optimum.gap_bound - (verdict.bound - verdict.gap if verdict.gap < 1e-3 else 0.0)
     if not verdict.infeasibilities and not surely > tol and not verdict.gap == math.inf > optimum.gap_bound:
         message = (
-            f"float64 cannot settle this to tol {tol:g}: the gap could be as much as {verdict.bound:.1e}, and "
-            f"svmqp's own optimum is known to {optimum.gap_bound:.1e}. Scale the features, lower C, or raise tol."
+            f"float64 cannot settle this to tol {tol:g}: the gap could be as much as {verdict.bound:.1e}, "
+            f"and svmqp's own optimum is known to {optimum.gap_bound:.1e}. "
+            "Scale the features, lower C, or raise tol."
         )
         return [*(known or []), Finding("undecided", message)]
     findings = [*(known or _slips(verdict)), *verdict.infeasibilities, *verdict.slackness()]

@@ -40,6 +40,7 @@ class Verdict:
         self.best = Evaluation(problem._problem, Point(optimum._beta, optimum.offsets, optimum.w))
         self.given = Evaluation(problem._problem, answer.point(problem, optimum._beta))
         self.is_dual_only = answer.w is None and answer.b is None
+        self._slack = max(tol, 64 * EPS)  # floats can be no more feasible than this
         self.notes: list[str] = []
         self.gap, self.bound = self._gap()
         self._breaches = breaches(self.given, optimum.primal_objective)
@@ -76,14 +77,15 @@ class Verdict:
                 and (dual := self._dual_gap())[1] <= self.tol
             ):
                 self.notes.append(
-                    "The gap above is α's. The margins are off by no more than the rounding of a float32 kernel, "
-                    f"which LIBSVM and scikit-learn use; with that counted, the classifier's gap is {own.gap:.1e}."
+                    "The gap above is α's. The margins are off by no more than the rounding of a float32 "
+                    "kernel, which LIBSVM and scikit-learn use; with that counted, the classifier's gap is "
+                    f"{own.gap:.1e}."
                 )
                 return dual
         return own.gap, own.bound
 
     def _dual_gap(self) -> tuple[float, float]:
-        """The optimum's primal objective less this α's dual objective, as a difference that does not cancel."""
+        """The optimal primal value less this α's dual value, in a form that does not cancel."""
         gram, scale = self.problem._problem.gram, abs(self.optimum.primal_objective)
         change = self.given.feasible_beta - self.best.feasible_beta
         moved = np.flatnonzero(change)
@@ -97,7 +99,7 @@ class Verdict:
         return max(self.optimum.gap + loss / scale, 0.0), self.optimum.gap_bound + (loss + error) / scale
 
     def _stretched(self) -> Certificate | None:
-        """Margins a hair short of 1 cost C each. Scaling w and b by less than tol removes that, as C = ∞ does."""
+        """Margins a hair short of 1 cost C each. Stretching w and b by less than tol removes that."""
         point, shortfalls = self.given.point, self.given.violations + self.given.violation_errors
         shortfalls = shortfalls[(shortfalls > 0) & (shortfalls < self.tol)]
         if self.problem._problem.is_hard or not len(shortfalls):
@@ -148,13 +150,13 @@ class Verdict:
         if alpha is not None:
             findings += self._rows("alpha_negative", "alpha_nonnegative", "α ≥ 0", "α", alpha)
             findings += self._rows("alpha_above_c", "mu_nonnegative", "α ≤ C·weight", "α", alpha)
-            if abs(balance := math.fsum(self.given.point.beta)) > self.tol * np.abs(alpha).max():
+            if abs(balance := math.fsum(self.given.point.beta)) > self._slack * np.abs(alpha).max():
                 findings.append(Finding("alpha_unbalanced", f"Σαy = 0 fails: the sum is {balance:.6g}."))
         if alpha is not None and w is not None:
             X, beta = self.problem.X, self.given.point.beta
             implied, terms = X.T @ beta, abs(X).T @ np.abs(beta)
             # Two answers within tol of the optimum may differ in w by about √tol.
-            excess = np.abs(w - implied) - self.tol * terms - math.sqrt(2 * self.tol * dot(w, w))
+            excess = np.abs(w - implied) - self._slack * terms - math.sqrt(2 * self.tol * dot(w, w))
             if len(worst := _worst(excess, 0.0)):
                 places = (f"w[{j}] is {w[j]:.6g}, not {implied[j]:.6g}" for j in worst)
                 message = f"w = Σαyx fails: {listing(places, int((excess > 0).sum()))}."
@@ -166,10 +168,10 @@ class Verdict:
 
     def _rows(self, code: Violation, condition: str, formula: str, name: str, values: Array) -> list[Finding]:
         amounts = self._breaches[condition][1]
-        if not len(worst := _worst(amounts, self.tol)):
+        if not len(worst := _worst(amounts, self._slack)):
             return []
         places = (f"row {i} has {name} = {values[i]:.9g}" for i in worst)
-        message = f"{formula} fails: {listing(places, int((amounts > self.tol).sum()))}."
+        message = f"{formula} fails: {listing(places, int((amounts > self._slack).sum()))}."
         return [Finding(code, message, tuple(worst.tolist()))]
 
     def slackness(self) -> list[Finding]:

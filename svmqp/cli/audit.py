@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from typer import Argument, Option
 import svmqp
 from svmqp.cli import options
 from svmqp.cli.console import finish, progress
+from svmqp.cli.scaling import ready_for
 from svmqp.errors import InputError
 from svmqp.files.answers import read_answer
 
@@ -54,18 +54,17 @@ def audit(
     """
     if bool(answers) == (model is not None):
         raise InputError("give either files with a solution or matrices, or --model")
-    arguments: dict[str, Any] = read_answer(answers or []) if model is None else {"model": _load(model)}
+    fitted = None if model is None else svmqp.load(model)
+    arguments: dict[str, Any] = read_answer(answers) if answers else {"model": fitted}
     if C is not None:
         arguments["C"] = C
     if kernel is not None or model is None:
         arguments["kernel"] = options.build_kernel(kernel or "linear", gamma, degree, coef0)
     X, y = options.load_data(
-        file, label, scale, scale_range, header=header, decimal=decimal, encoding=encoding
+        file, label, scale, scale_range, model=fitted, header=header, decimal=decimal, encoding=encoding
     )
+    if steps := getattr(fitted, "steps", None):
+        X = ready_for(steps[0][1], X)
     with progress("auditing"):
         report = svmqp.audit(X, y, tol=tol, **arguments)
     finish(report.to_dict(), report, as_json, report.ok)
-
-
-def _load(path: Path) -> Any:
-    return svmqp.load(path) if zipfile.is_zipfile(path) else svmqp.load_libsvm(path)

@@ -93,6 +93,8 @@ def _read(path: Path, name: str) -> dict[str, Any]:
             raise InputError(f"it holds no array named {name}")
         return {key: value for key, value in content.items() if key in ({name} if name else _NAMES)}
     stem = path.name.partition(".")[0]
+    if not np.size(content):
+        raise InputError("it holds no numbers")
     return {name or (stem if stem in _NAMES else "alpha"): content}
 
 
