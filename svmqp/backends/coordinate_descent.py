@@ -69,13 +69,14 @@ def sweep(
 ) -> None:  # fmt: skip
     """Minimise over each variable of `order` in turn, keeping w and each sum's `excess` current."""
     for i in order:
-        entries, group = range(np.uint64(starts[i]), np.uint64(starts[i + 1])), groups[i]
+        start, stop, group = np.uint64(starts[i]), np.uint64(starts[i + 1]), groups[i]
         prediction = multipliers[group] + penalty * excess[group]
-        for entry in entries:
+        for entry in range(start, stop):
             prediction += values[entry] * w[np.uint64(columns[entry])]
         moved = min(max(beta[i] + (targets[i] - prediction) / (diagonal[i] + penalty), lower[i]), upper[i])
-        if step := moved - beta[i]:
+        step = moved - beta[i]
+        if step != 0:
             beta[i] = moved
             excess[group] += step
-            for entry in entries:
+            for entry in range(start, stop):
                 w[np.uint64(columns[entry])] += step * values[entry]

@@ -93,7 +93,8 @@ class Face:
         beta = self._solve(-projection.coordinates - correction)
         index, beta = np.append(self.basis, variable), np.append(beta, 1.0)
         if self._is_dependent(projection, index, beta):
-            return Direction(index, beta, 0 * offsets)
+            # Features show a dependence to full precision; kernel values leave the offsets a real part.
+            return Direction(index, beta, offsets if self.w is None else 0 * offsets)
         curvature = projection.squared_distance + float(correction @ correction)
         return Direction(index, beta, offsets, self._change_of_w(-correction, projection), curvature)
 
@@ -169,7 +170,9 @@ class FeatureFace(Face):
     def noise(self) -> Array:
         assert self.w is not None
         sizes = self._magnitudes @ np.abs(self.w) + np.abs(self.targets) + np.abs(self.offsets).max()
-        return 4 * EPS * sizes + TINY
+        return (
+            2 * EPS * (sizes + sizes[self.basis].max(initial=0.0)) + TINY
+        )  # the basis's rounding reaches all
 
     def project(self, variable: int) -> Projection:
         remainder, coordinates = self._extended(variable), np.zeros(len(self.basis))
@@ -258,7 +261,7 @@ class KernelFace(Face):
         coordinates = self._solve(column, transposed=True)
         distance = self.block[variable, variable] + self._weight - coordinates @ coordinates
         if not (groups[self.basis] == groups[variable]).any():
-            distance = max(distance, self._weight * 1e-8)  # it must join, even if the kernel is indefinite
+            distance = max(distance, self._weight / 2)  # its indicator alone keeps it this far from the span
         return Projection(coordinates, float(distance))
 
     def _is_dependent(self, projection: Projection, index: Array, beta: Array) -> bool:

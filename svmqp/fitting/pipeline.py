@@ -114,7 +114,7 @@ def train(
         runner.require_convex(eigenvalue)
         if problem._problem.is_hard and eigenvalue is None:
             require_separable(problem, deadline)
-        job = _Job(problem, runner, tol, refine, deadline, options)
+        job = _Job(problem, runner, tol, refine and eigenvalue is None, deadline, options)
         result = job.run(start, may_screen=refine and isinstance(backend, str) and backend == "auto")
     result.seconds = deadline.elapsed
     return result
@@ -164,12 +164,8 @@ class _Job:
 
     def _smo_can_go_on(self, solution: Solution) -> bool:
         """It stopped early for the sake of a refinement that then had no room."""
-        stopped_early = self.refine and self.runner == Runner("smo") and solution.status == Status.INACCURATE
-        return (
-            stopped_early
-            and not self.deadline.expired
-            and self.formulation._problem.gram.negative_eigenvalue is None
-        )
+        is_smo = self.runner == Runner("smo")
+        return self.refine and is_smo and solution.status == Status.INACCURATE and not self.deadline.expired
 
     def _time_for_backend(self) -> float | None:
         return self.deadline.remaining(_BACKENDS_SHARE_OF_TIME if self.refine else 1.0)
@@ -256,10 +252,10 @@ class _Job:
     def _circumstances(self, solution: Solution, record: Refinement | None) -> str:
         if self.deadline.expired or solution.status == Status.TIME_LIMIT:
             return "; the time limit ended the solve"
-        if not self.refine:
-            return f"; this is {self.runner.name}'s raw answer, and refine=True would improve it"
         if self.formulation._problem.gram.negative_eigenvalue is not None:
             return ""
+        if not self.refine:
+            return f"; this is {self.runner.name}'s raw answer, without refinement"
         if record is None and solution.status != Status.OPTIMAL:
             return (
                 f"; {self.runner.name} ended as '{solution.status}', and refinement could not improve on it"

@@ -84,7 +84,7 @@ def _finish(merge: Merge, search: WorkingSets, tol: float) -> Evaluation:
         search.optimise()
     best = latest = _evaluate(merge, search)
     for retry in range(_RETRIES):
-        if best.certificate(tol).bound <= tol or search.effort.is_spent or problem.gram.negative_eigenvalue:
+        if best.certificate(tol).bound <= tol or search.effort.is_spent:
             break
         latest.certificate(tol)  # leaves more precise values behind
         is_free = problem.box.is_free(search.beta)

@@ -20,6 +20,7 @@ from svmqp.runtime.linalg import dot
 _SPARE_ROWS = 300  # rows near the margin that join the free ones in a working set
 _MOST_FEATURE_ROWS = 4000
 _FREE_FOR_BLOCKS = 60
+_MOST_ROUNDS = 200
 _COPIES = 3  # the block, the factor, and one temporary
 
 
@@ -35,7 +36,7 @@ def can_use_features(problem: HingeProblem, when_slow: bool = False) -> bool:
     rows, columns = problem.gram.features.shape
     if when_slow:
         return bool(min(rows, _MOST_FEATURE_ROWS + columns) * columns <= 2**25)
-    return bool(columns <= 1000 or rows**2 * columns <= 2**27)
+    return bool(columns <= 1000 or max(rows, 64) ** 2 * columns <= 2**27)
 
 
 class WorkingSets:
@@ -88,7 +89,8 @@ class WorkingSets:
         if self.w is None or not self.uses_features:
             weighted = self.beta * lengths
             return EPS * (4 * own + 2 * math.sqrt(dot(weighted, weighted)) * lengths) + TINY
-        return 4 * EPS * (own + np.abs(self.values)) + TINY
+        sizes = own + np.abs(self.values)
+        return 2 * EPS * (sizes + sizes[self.problem.box.is_free(self.beta)].max(initial=0.0)) + TINY
 
     def point(self) -> Point:
         return Point(self.beta.copy(), self.problem.outer_offsets(self.full_offsets, self.w), self.w)
@@ -98,7 +100,7 @@ class WorkingSets:
         box, effort = self.problem.box, self.effort
         idle, spare = 0, _SPARE_ROWS
         violations = box.violations(self.beta, self.residuals if guide is None else guide)
-        while not effort.is_spent:
+        for count in range(_MOST_ROUNDS + self.problem.size // 100):
             index, before = self._choose(violations, spare), effort.corrections
             noise = self._optimise_rows(index)
             has_changed = self._resynchronise() | self._rebase()
@@ -108,7 +110,8 @@ class WorkingSets:
             wrong = int(np.count_nonzero(violations > allowed))
             report_progress("refining: {:,} corrections, {:,} rows to go", effort.corrections, wrong)
             idle = idle + 1 if effort.corrections == before else 0
-            if not (wrong or has_changed) or idle == 2 or is_enough():
+            is_at_noise = idle == 2 or (count >= 4 and len(index) == self.problem.size)
+            if not (wrong or has_changed) or is_at_noise or effort.is_spent or is_enough():
                 return
             spare = min(max(spare, wrong), 2 * spare, _MOST_FEATURE_ROWS // 2)
 

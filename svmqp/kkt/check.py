@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -99,7 +100,12 @@ def _centre_offsets(evaluation: Evaluation, kinds: Array, tol: float) -> Array:
     moves = is_open & (low - allowance <= offsets) & (offsets <= high + allowance)
     if moves.any():
         middles = np.where(np.isinf(low), high, np.where(np.isinf(high), low, low / 2 + high / 2))
+        losses = np.maximum(evaluation.violations, 0)
         evaluation.move_offsets(np.where(moves, middles, offsets), are_inner=True)
+        if (xi := evaluation.point.xi) is not None:  # the slacks follow, and keep any error that they have
+            evaluation.point = replace(
+                evaluation.point, xi=xi + np.maximum(evaluation.violations, 0) - losses
+            )
     outer = evaluation.outer_offsets[:, None]
     return np.where(is_open[:, None], intervals - evaluation.offsets[:, None] + outer, outer)
 

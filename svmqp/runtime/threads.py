@@ -40,7 +40,7 @@ def thread_count() -> int:
     if not limits:  # Apple's Accelerate reports none
         wanted = os.environ.get("OMP_NUM_THREADS", "")
         return int(wanted) if wanted.isdigit() and int(wanted) else os.cpu_count() or 1
-    return max(1, min(limits))
+    return max(1, *limits)  # the controls set every BLAS alike, but CVXOPT's is built for one thread
 
 
 def for_ranges(task: Callable[[int, int], object], length: int, step: int) -> None:

@@ -1,0 +1,142 @@
+"""Ill-scaled and degenerate problems, judged by a gap that the package does not compute."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog
+from sklearn.datasets import load_breast_cancer, load_wine
+
+import svmqp
+from svmqp.datasets import blobs, rings
+from tests.judge import true_gap
+from tests.routes import on_every_backend, on_every_route
+
+
+def assert_exact(X, y, C, sample_weight=None, **settings):
+    result = svmqp.fit(X, y, C, sample_weight=sample_weight, **settings)
+    assert result.certified
+    assert true_gap(result, X, y, C, sample_weight) <= 1e-9
+    is_live = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
+    kinds, margins = result.kinds[is_live], result.functional_margins[is_live]
+    assert (margins[kinds == "non_sv"] > 1 - 1e-7).all()
+    assert (margins[kinds == "bound_sv"] < 1 + 1e-7).all()
+    assert_allclose(margins[kinds == "margin_sv"], 1, atol=1e-7)
+    return result
+
+
+def wine():
+    X, y = load_wine(return_X_y=True)
+    return X, y == 1
+
+
+def awkward_problems():
+    random = np.random.default_rng(0)
+    X, y = blobs(80, separation=1.5)
+    X = np.column_stack([X, random.normal(size=(80, 3))])
+    grid = random.integers(0, 3, (3000, 2)).astype(float)
+    return {
+        "tiny": (X * 1e-6, y, 1.0),
+        "huge": (X * 1e8, y, 1.0),
+        "shifted": (X + 1e5, y, 100.0),
+        "columns of every size": (X * [1e8, 1e-3, 1, 1e-6, 1e4], y, 10.0),
+        "constant and repeated columns": (np.column_stack([X, X[:, 0], np.full(80, 7.0)]), y, 1e4),
+        "tiny C": (X[:-7], y[:-7], 1e-6),
+        "huge C": (X, y, 1e10),
+        "separable, huge C": (*wine(), 1e10),
+        "separable, shifted": (wine()[0] + 1e5, wine()[1], math.inf),
+        "equal rows, opposite labels": (np.vstack([X, X[:40]]), np.append(y, -y[:40]), 1.0),
+        "nine distinct rows": (grid, grid.sum(axis=1) + random.normal(size=3000) > 2, 1.0),
+        "many on the margin": (random.integers(0, 2, (200, 8)).astype(float), None, 10.0),
+        "w is zero": (random.normal(size=(200, 2)), np.arange(200) % 5 == 0, 1.0),
+        "wide": (random.normal(size=(20, 3000)), y[:20], 1.0),
+        "two points": (X[:2], y[:2], 1.0),
+        "one against a thousand": (random.normal(size=(1001, 3)), np.arange(1001) == 5, 100.0),
+        "all rows equal": (np.ones((7, 2)), np.arange(7) < 3, 1.0),
+        "all zero": (np.zeros((6, 2)), np.arange(6) < 3, 1.0),
+    }
+
+
+AWKWARD = awkward_problems()
+
+
+@on_every_route
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_linear_problems(name, route):
+    X, y, C = AWKWARD[name]
+    assert_exact(X, X[:, 0] if y is None else y, C, **route)
+
+
+@on_every_route
+def test_raw_breast_cancer(route):
+    result = assert_exact(*load_breast_cancer(return_X_y=True), 100.0, **route)
+    assert round(result.primal_objective) == 2892
+
+
+@on_every_backend
+@pytest.mark.parametrize("kernel", ["rbf", svmqp.Polynomial(3, coef0=1), svmqp.RBF(50.0)], ids=str)
+@pytest.mark.parametrize("C", [1e-6, 1, 1e4])
+def test_kernels_on_raw_wine(backend, kernel, C):
+    assert_exact(*wine(), C, kernel=kernel, backend=backend)
+
+
+@on_every_backend
+def test_rbf_far_from_the_origin_with_zero_weights(backend):
+    X, y = rings(450)
+    assert_exact(X + 1e7, y, 10.0, np.arange(450) % 3, kernel=svmqp.RBF(1.0), backend=backend)
+
+
+@on_every_route
+def test_b_interval_matches_a_linear_programme(route):
+    X, y = blobs(40)
+    result = assert_exact(X, y, 1e-3, **route)
+    # With w fixed, over (b, ξ): the least total slack, and then the range of b that attains it.
+    A, limits = np.column_stack([-y, -np.eye(40)]), y * (X @ result.w) - 1
+    bounds, slack = [(None, None)] + [(0, None)] * 40, np.append(0, np.ones(40))
+    least = linprog(slack, A, limits, bounds=bounds).fun
+    ends = [
+        linprog(sign * (1 - slack), np.vstack([A, slack]), np.append(limits, least + 1e-9), bounds=bounds).x[
+            0
+        ]
+        for sign in (1, -1)
+    ]
+    assert ends[1] - ends[0] > 1
+    assert_allclose(result.b_interval, ends, atol=1e-7)
+
+
+@pytest.mark.parametrize("C", [1e-3, 1, 1e4])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_screening_agrees_with_solving_every_row(C, form):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(6000, 60)) * (random.random((6000, 60)) < 0.1) * np.logspace(-1, 2, 60)
+    y, weights = X[:, 30:40].sum(axis=1) + 3 * random.normal(size=6000) > 4, random.integers(0, 3, 6000)
+    screened = assert_exact(form(X), y, C, weights)
+    assert_allclose(screened.w, svmqp.fit(X, y, C, backend="ipm", sample_weight=weights).w, atol=1e-9)
+
+
+def test_wide_sparse_data_goes_to_coordinate_descent():
+    X = sp.random_array((1500, 4000), density=0.004, rng=0, format="csr")
+    result = assert_exact(X, X @ np.cos(np.arange(4000)) > 0.3, 1.0)
+    assert (result.formulation, result.backend) == ("dual", "smo")
+
+
+@pytest.mark.parametrize("cap", [None, 0.5])
+def test_a_large_free_set_with_and_without_room_to_refine(cap):
+    X = np.random.default_rng(2).normal(size=(1200, 6))
+    assert_exact(X, np.sin(3 * X[:, 0]) > X[:, 1], 5.0, kernel=svmqp.RBF(0.5), kernel_memory=cap)
+
+
+def test_what_float64_cannot_show_is_said():
+    X, y = blobs(60, separation=1)
+    with pytest.warns(svmqp.UncertifiedWarning, match="float64"):
+        assert not svmqp.fit(X, y, 1e14, svmqp.RBF(1e-3)).certified
+
+
+def test_a_warm_start_saves_steps_and_changes_nothing():
+    X, y = rings(1500, noise=0.5)
+    cold = svmqp.fit(X, y, 10.0, "rbf")
+    warm = svmqp.fit(X, y, 10.0, "rbf", warm_start=svmqp.fit(X, y, 9.9, "rbf"))
+    assert warm.iterations < cold.iterations
+    assert_allclose(warm.decision_values, cold.decision_values, atol=1e-8)

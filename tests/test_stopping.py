@@ -1,0 +1,140 @@
+"""Time limits, Ctrl-C, memory limits, threads and imports."""
+
+import _thread
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
+
+import svmqp
+from svmqp.datasets import blobs, rings
+from svmqp.runtime import clock, threads
+from tests.judge import true_gap
+from tests.routes import BACKENDS, on_every_backend
+
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and resource limits")
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@on_every_backend
+def test_time_limit_returns_a_point_with_its_true_gap(backend):
+    X, y = rings(600, noise=0.6)
+    with pytest.warns(svmqp.UncertifiedWarning, match="time limit"):
+        result = svmqp.fit(X, y, 100.0, "rbf", backend=backend, time_limit=1e-9)
+    assert result.status == "time_limit"
+    assert result.dual_objective < svmqp.fit(X, y, 100.0, "rbf").primal_objective < result.primal_objective
+    # The judge finds its own feasible dual point, which for an infeasible α is a little different.
+    assert result.gap == pytest.approx(true_gap(result, X, y, 100.0), rel=0.5)
+
+
+@pytest.mark.parametrize("backend", ["ipm", "smo", "cvxopt"])
+def test_ctrl_c_during_a_solve(backend):
+    def interrupt(line):
+        if "iteration" in line or "steps" in line:
+            _thread.interrupt_main()
+
+    with pytest.raises(KeyboardInterrupt), clock.watch_progress(interrupt):
+        svmqp.fit(*rings(600), kernel="rbf", backend=backend)
+
+
+@only_linux
+@pytest.mark.parametrize("backend", ["osqp", "cvxpy:OSQP"])
+def test_osqp_does_not_swallow_ctrl_c(backend):
+    output = run_python(f"""
+        import os, subprocess, svmqp
+        qp = svmqp.KernelDual(*svmqp.datasets.blobs(), kernel="rbf").qp
+        svmqp.solve(qp, "{backend}")
+        subprocess.Popen(["sh", "-c", f"sleep 1; kill -INT {{os.getpid()}}"])
+        try:
+            svmqp.solve(qp, "{backend}", options=dict(eps_abs=1e-300, eps_rel=0, max_iter=10**9))
+        except KeyboardInterrupt:
+            print("KeyboardInterrupt")
+    """)
+    assert "KeyboardInterrupt" in output
+
+
+@only_linux
+def test_under_a_memory_cap_dense_routes_refuse_and_smo_fits():
+    output = run_python(
+        """
+        import resource, psutil, cvxpy, svmqp
+        svmqp.fit(*svmqp.datasets.rings(500), kernel="rbf")
+        limit = psutil.Process().memory_info().vms + 2**30
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        X, y = svmqp.datasets.rings(15_000)
+        for backend in ("ipm", "cvxopt", "osqp", "cvxpy", "smo"):
+            try:
+                print(svmqp.fit(X, y, kernel="rbf", backend=backend).certified)
+            except svmqp.TooLargeError as error:
+                print("smo" in str(error) and "refused")
+        """,
+        OMP_NUM_THREADS="1",
+    )
+    assert output.split() == ["refused"] * 4 + ["True"]
+
+
+def test_kernel_memory_binds_dense_backends():
+    with pytest.raises(svmqp.TooLargeError, match="kernel_memory"):
+        svmqp.fit(*rings(600), kernel="rbf", backend="ipm", kernel_memory=1)
+
+
+def test_fits_in_threads_match_fits_in_turn():
+    def decision_values(job):
+        seed, backend = job
+        return svmqp.fit(*rings(450, seed=seed), kernel="rbf", backend=backend).decision_values
+
+    jobs = list(enumerate(BACKENDS + ("smo",) * 3))
+    with ThreadPoolExecutor(4) as pool:
+        assert_allclose(list(pool.map(decision_values, jobs)), list(map(decision_values, jobs)), atol=1e-9)
+
+
+def test_threads_follow_threadpoolctl():
+    for limit in (1, 2):
+        with threadpool_limits(limit):
+            assert threads.thread_count() == limit
+            seen = np.zeros(1000, int)
+            threads.for_ranges(
+                lambda start, stop, seen=seen: np.add.at(seen, np.arange(start, stop), 1), 1000, 7
+            )
+            assert (seen == 1).all()
+
+
+def test_a_small_fit_loads_nothing_heavy_and_prints_nothing():
+    output = run_python("""
+        import sys, svmqp
+        for kernel in ("linear", "rbf"):
+            svmqp.fit(*svmqp.datasets.blobs(), kernel=kernel).predict([[0, 0]])
+        print(sorted({"cvxopt", "cvxpy", "osqp", "numba", "sklearn", "matplotlib", "pandas"} & set(sys.modules)))
+    """)
+    assert output == "[]\n"
+
+
+def test_smo_runs_where_no_cache_can_be_written():
+    # Only IPython's locator is left, which cannot serve a file: the same as no writable folder.
+    output = run_python(
+        "import svmqp; print(svmqp.fit(*svmqp.datasets.blobs(), backend='smo').certified)",
+        NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator",
+    )
+    assert output == "True\n"
+
+
+def test_auto_says_what_it_picked():
+    X, y = blobs(600)
+    picks = [svmqp.fit(X, y), svmqp.fit(np.eye(4, 9), y[:4]), svmqp.fit(X, y, kernel="rbf")]
+    assert [(r.formulation, r.backend) for r in picks] == [
+        ("primal", "ipm"),
+        ("dual", "ipm"),
+        ("dual", "smo"),
+    ]
