@@ -23,6 +23,10 @@ from svmqp.kernels import RBF, Custom, Kernel, Linear, Polynomial, Precomputed, 
 from svmqp.runtime.arrays import Array, Matrix, as_matrix
 
 KERNELS = {kind.name: kind for kind in (Linear, Polynomial, RBF, Sigmoid, Precomputed)}
+_TRIVIAL = (
+    "nu is too small for these rows and this kernel, so the optimum is w = 0, which separates nothing; "
+    "raise nu, or use a more flexible kernel"
+)
 
 
 class BaseSVM(BaseEstimator):
@@ -79,7 +83,7 @@ class BaseSVM(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel in ("precomputed", Precomputed())
-        tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.input_tags.sparse = True
         return tags
 
     def _problems(self, X: Matrix, y: Any, weights: Array) -> Problems:
@@ -136,14 +140,19 @@ class BaseSVM(BaseEstimator):
             self.fit_status_ = int(not self.certified_)
 
     def _warn(self, problems: Problems, outcomes: Sequence[Outcome]) -> None:
-        failed = [index for index, outcome in enumerate(outcomes) if not outcome.summary.certified]
-        if not failed:
+        complaints = {
+            index: _TRIVIAL if outcome.is_trivial else outcome.summary.reason
+            for index, outcome in enumerate(outcomes)
+            if not outcome.summary.certified or (outcome.is_trivial and self.certified_)
+        }
+        if not complaints:
             return
-        subject = "the model is not certified"
+        subject, first = "optimal but useless" if self.certified_ else "not certified", min(complaints)
         if len(outcomes) > 1:
-            first, second = self.classes_[problems.pairs[failed[0]]].tolist()
-            subject += f" in {len(failed)} of {len(outcomes)} class pairs, such as {first!r} and {second!r}"
-        warnings.warn(f"{subject}: {outcomes[failed[0]].summary.reason}", UncertifiedWarning, stacklevel=3)
+            example = "{!r} and {!r}".format(*self.classes_[problems.pairs[first]].tolist())
+            subject += f" in {len(complaints)} of {len(outcomes)} class pairs, such as {example}"
+        category = UserWarning if self.certified_ else UncertifiedWarning
+        warnings.warn(f"the model is {subject}: {complaints[first]}", category, stacklevel=3)
 
     def _prepare(self, X: Any) -> tuple[Machine, Matrix]:
         """The machine, and new rows in the form that it takes."""

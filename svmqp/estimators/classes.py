@@ -12,13 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from svmqp.errors import InputError
 from svmqp.estimators.inputs import as_input_errors
-from svmqp.formulations.labels import _as_labels
 from svmqp.runtime.arrays import Array
 
 
 def weighted_classes(y: Array, weights: Array, class_weight: Any) -> tuple[Array, Array, Array]:
     """The classes that have any weight, their class weights, and each row's class number or −1."""
-    y = _as_labels(y, len(weights))
     try:
         labels, codes = np.unique(y, return_inverse=True)
     except TypeError:

@@ -155,9 +155,8 @@ class SVC(BaseClassifier):
 class NuSVC(BaseClassifier):
     """ν-support vector classification, in place of `sklearn.svm.NuSVC`; see `SVC` for what differs.
 
-    `fit` raises `InputError` if `nu` is infeasible, or so small that the optimum is w = 0. Where only
-    the class weights make it infeasible, or the default 0.5 suits some pairs of classes but not others,
-    a pair is trained at its largest feasible ν, with a warning.
+    An infeasible `nu` raises `InputError`. But if only the class weights make it infeasible, or if the
+    default 0.5 suits some pairs of classes and not others, it is lowered where it must be, with a warning.
     """
 
     def __init__(

@@ -12,6 +12,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
 from svmqp.errors import InputError
+from svmqp.formulations.labels import _as_labels
 from svmqp.runtime.arrays import Array, Matrix, as_matrix
 
 
@@ -36,15 +37,18 @@ def checked_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
 
 
 def checked_targets(y: Any, rows: int) -> Array:
+    """One label or value for each row, with none missing."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None")
     if np.ma.is_masked(y):
         raise InputError(f"y has a masked value at row {np.ravel(y.mask).argmax()}")
     with as_input_errors():
-        y = column_or_1d(y, warn=True)
-    if len(y) != rows:
-        raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
-    return y
+        targets = column_or_1d(y, warn=True)
+    if len(targets) != rows:
+        raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}")
+    return _as_labels(
+        y if isinstance(y, list | tuple) else targets, rows
+    )  # a mixed list must not become text
 
 
 def is_numeric_table(X: Any) -> bool:

@@ -103,6 +103,7 @@ class Machine:
             raise InputError("the counts of support vectors do not fit the classes")
         size, functions = int(self.counts.sum()), max(classes * (classes - 1) // 2, 1)
         is_precomputed = isinstance(self.kernel, Precomputed)
+        array: Any
         for name, array, shape in (
             ("coefficients", self.dual_coef, (max(classes - 1, 1), size)),
             ("intercepts", self.intercept, (functions,)),
@@ -111,7 +112,7 @@ class Machine:
         ):
             if (found := getattr(array, "shape", None)) != shape:
                 raise InputError(f"the {name} have shape {found}, not {shape}")
-            values = array.data if sp.issparse(array) else array
+            values: Any = array.data if sp.issparse(array) else array
             if shape and not (values.dtype == np.float64 and np.isfinite(values).all()):
                 raise InputError(f"the {name} are not all finite float64 numbers")
         if is_precomputed or self.support is not None:

@@ -54,21 +54,15 @@ def feasible_nu_dual(X: Matrix, y: Array, nu: float, kernel: Any, sample_weight:
     return LoweredNuDual(X, y, largest, kernel, sample_weight)
 
 
-def margin_and_intercept(result: Result, is_trivial: bool) -> tuple[float, float]:
+def margin_and_intercept(result: Result) -> tuple[float, float]:
     """ρ and b of a ν-classifier. Dividing by ρ puts the margins at ±1, and gives the SVM with C = 1/ρ."""
-    problem: Any = result.problem
+    problem = result.problem
     rho = (result.offsets[1] - result.offsets[0]) / 2
     if isinstance(problem, LoweredNuDual):
         # Every α of the lighter class is on its bound, so its margin can move outwards and stay optimal.
         # The nearest margin would undo the class weights, so go on to C = 1, the default of SVC.
         growth = max(1 - rho, 0.0)
         return rho + growth, result.b + growth * np.sign(problem.signs @ problem.sample_weight)
-    if is_trivial:
-        first, second = problem.classes.tolist()
-        raise InputError(
-            f"nu={problem.nu:g} is too small for the classes {first!r} and {second!r}: they overlap so much "
-            "that the optimum is w = 0, which separates nothing; raise nu, or use a more flexible kernel"
-        )
     return rho if rho > 0 else 1.0, result.b  # an unfinished or non-convex solve may have no margin
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
@@ -11,11 +10,9 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from svmqp.backends import Backend
-from svmqp.errors import UncertifiedWarning
 from svmqp.estimators.base import BaseSVM
 from svmqp.estimators.machine import Machine
 from svmqp.estimators.results import Problems, Summary
-from svmqp.estimators.training import Outcome
 from svmqp.formulations import OneClassDual
 from svmqp.kernels import KernelLike
 from svmqp.runtime.arrays import Array, Matrix
@@ -89,17 +86,6 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _adopt(self, machine: Machine, summaries: Sequence[Summary]) -> None:
         super()._adopt(machine, summaries)
         self.offset_ = -machine.intercept
-
-    def _warn(self, problems: Problems, outcomes: Sequence[Outcome]) -> None:
-        if not outcomes[0].is_trivial:
-            return super()._warn(problems, outcomes)
-        verdict = "is optimal but useless" if self.certified_ else "is not certified"
-        warnings.warn(
-            f"the model {verdict}: with this kernel the rows surround the origin, so w = 0, and f is 0 "
-            "everywhere up to rounding; use kernel='rbf', or raise nu",
-            UserWarning if self.certified_ else UncertifiedWarning,
-            stacklevel=4,
-        )
 
 
 def _formulate(y: Array, **arguments: Any) -> OneClassDual:

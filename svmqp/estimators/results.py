@@ -93,7 +93,7 @@ class PackedResult:
                 self._sparse[name] = (values != 0, values[values != 0])
 
     def unpack(self, problem: Formulation) -> Result:
-        members = self._fields | {"problem": problem, "kinds": KIND_NAMES[self._kinds]}
+        members: dict[str, Any] = self._fields | {"problem": problem, "kinds": KIND_NAMES[self._kinds]}
         for name, (is_stored, values) in self._sparse.items():
             members[name] = np.zeros(len(is_stored))
             members[name][is_stored] = values

@@ -41,9 +41,10 @@ class Outcome:
         """`rows` are the caller's numbers for the result's rows, and `sign` multiplies its function."""
         is_trivial, unit, b = _is_trivial(result), 1.0, result.b
         if isinstance(result.problem, NuDual):
-            unit, b = margin_and_intercept(result, is_trivial)
+            unit, b = margin_and_intercept(result)
+            unit = math.inf if is_trivial else unit  # f is rounding error alone, which 1/ρ would magnify
         factor = sign / unit
-        support = np.flatnonzero(result.dual_coef)
+        support = np.flatnonzero(factor * result.dual_coef)
         w = None if result.w is None else factor * result.w
         function = Function(rows[support], factor * result.dual_coef[support], factor * b, w)
         return cls(function, Summary.of(result), PackedResult(result), is_trivial)

@@ -26,7 +26,7 @@ class NotAModelError(InputError):
 def write_archive(file: BinaryIO, members: Mapping[str, Any]) -> None:
     """Each member is an array, a sparse matrix or JSON data."""
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "sparse": {}, "objects": {}}
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in members.items():
         if sp.issparse(value):
             header["sparse"][name] = list(map(int, value.shape))
@@ -37,6 +37,7 @@ def write_archive(file: BinaryIO, members: Mapping[str, Any]) -> None:
             arrays[name] = value.astype(value.dtype.newbyteorder("<"), copy=False)
         elif value is not None:
             header[name] = value
+    header["arrays"] = list(arrays)  # the zip's own directory has no checksum
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_HEADER, "w") as member:
             member.write(json.dumps(header, indent=1, allow_nan=False).encode())
@@ -58,10 +59,9 @@ def read_archive(file: BinaryIO) -> dict[str, Any]:
                 f"has format version {members['version']}, which is newer than the version {VERSION} "
                 "that this svmqp reads; upgrade svmqp"
             )
-        for name in archive.namelist():
-            if name.endswith(".npy"):
-                with archive.open(name) as member:
-                    members[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+        for name in members["arrays"]:
+            with archive.open(f"{name}.npy") as member:
+                members[name] = np.lib.format.read_array(member, allow_pickle=False)
     for name, shape in members["sparse"].items():
         members[name] = sp.csr_array(tuple(members[f"{name}.{part}"] for part in _SPARSE_PARTS), shape=shape)
         members[name].check_format(full_check=True)
