@@ -105,8 +105,9 @@ def test_whole_rows_of_a_lattice_on_the_margin():
 
 
 @pytest.mark.parametrize(
-    ("X", "y"), [([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1]), ([[-1], [0], [1]], [0, 1, 0]), ([[0]] * 3, [0, 1, 1])]
-)  # fmt: skip
+    ("X", "y"),
+    [([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1]), ([[-1], [0], [1]], [0, 1, 0]), ([[0]] * 3, [0, 1, 1])],
+)
 def test_no_breakpoints_when_w_is_always_zero(X, y):
     path = assert_equals_fresh_fits(X, y)
     assert (len(path.breakpoints), path.events) == (0, [])

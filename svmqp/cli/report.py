@@ -1,0 +1,50 @@
+"""`svmqp report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Option
+
+import svmqp
+from svmqp.cli import options
+from svmqp.cli.console import finish, progress
+from svmqp.formulations import Classification
+
+
+def report(
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE.html", help="Write the page here.")],
+    file: options.OptionalDataArgument = None,
+    C: options.COption = 1.0,
+    kernel: options.KernelOption = "linear",
+    gamma: options.GammaOption = "scale",
+    degree: options.DegreeOption = 3,
+    coef0: options.Coef0Option = 0.0,
+    scale: options.ScaleOption = False,
+    scale_range: options.ScaleRangeOption = False,
+    backend: options.BackendOption = "auto",
+    tol: options.TolOption = 1e-9,
+    time_limit: options.TimeLimitOption = None,
+    label: options.LabelOption = None,
+    header: options.HeaderOption = None,
+    decimal: options.DecimalOption = None,
+    encoding: options.EncodingOption = "utf-8",
+) -> None:
+    """Write a web page about a two-class SVM, with its certificate and plots."""
+    function = options.build_kernel(kernel, gamma, degree, coef0)
+    options.check_output(output, *([file] if file else []))
+    data = options.load_data(
+        file, label, scale, scale_range, header=header, decimal=decimal, encoding=encoding
+    )
+    title = (
+        f"SVM report: {file.name if file else 'built-in data'}{', scaled' if scale or scale_range else ''}"
+    )
+    with progress():
+        result = svmqp.fit(data.X, data.y, C, function, backend=backend, tol=tol, time_limit=time_limit)
+        problem = result.problem
+        assert isinstance(problem, Classification)
+        problem.classes = np.array([data.spellings.get(each, each) for each in problem.classes.tolist()])
+        svmqp.write_report(result, output, title=title, feature_names=data.feature_names)
+    finish(None, f"{result._headline()}\nWrote {output}", as_json=False, ok=result.certified)

@@ -1,0 +1,91 @@
+"""The blocks of a QP's matrices."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch, Rectangle
+
+from svmqp.errors import TooLargeError
+from svmqp.formulations import Classification, Formulation, SoftMarginPrimal
+from svmqp.plots import style
+from svmqp.qp import QP
+from svmqp.runtime.arrays import Array, Matrix
+
+MOST_VARIABLES = 2000
+_MOST_PIXELS = 300
+_MOST_NUMBERED_COLUMNS = 8
+_NEGATIVE, _POSITIVE = style.BLUE, "#F5C26B"  # dark and light, so that they differ in grey too
+
+
+def structure(problem: Formulation | QP, ax: Axes | None = None) -> Axes:
+    """The signs of the entries of P, G and A, side by side. A small problem also shows its numbers.
+
+    Args:
+        problem: A QP with at most 2,000 variables, or a formulation, whose variables are then named.
+        ax: Where to draw.
+    """
+    qp = problem.qp if isinstance(problem, Formulation) else problem
+    if style.require(qp, QP, "problem", "a formulation or a QP").size > MOST_VARIABLES:
+        raise TooLargeError(
+            f"structure draws up to {MOST_VARIABLES:,} variables, and this QP has {qp.size:,}"
+        )
+    P, _, G, _, A, _ = qp.matrices(sparse=True)
+    matrices = {name: matrix for name, matrix in (("P", P), ("G", G), ("A", A)) if matrix.shape[0]}
+    ax, blocks, gap = style.axes_for(ax), _variable_blocks(problem), 0.12 * qp.size
+    height = max(matrix.shape[0] for matrix in matrices.values())
+    edges = np.cumsum([0, *blocks.values()])
+    ticks = {}
+    for place, (name, matrix) in enumerate(matrices.items()):
+        left, rows = place * (qp.size + gap), matrix.shape[0]
+        bottom = max(rows, height / 60)  # a single row stays visible
+        _draw_matrix(ax, matrix, left, bottom)
+        ax.vlines(left + edges[1:-1], 0, bottom, color=style.INK, linewidth=0.6)
+        heading = f"{name}: {rows:,} × {qp.size:,}"
+        ax.annotate(heading, (left + qp.size / 2, 0), (0, 17), textcoords="offset points", ha="center")
+        ticks |= _block_names(blocks, left + edges)
+    ax.set(xlim=(-gap / 4, left + qp.size + gap / 4), ylim=(1.01 * height, 0), yticks=[], frame_on=False)
+    ax.set_xticks(list(ticks), list(ticks.values()))
+    ax.tick_params(length=0, labeltop=True, labelbottom=False, pad=2)
+    entries = [Patch(color=_POSITIVE, label="positive"), Patch(color=_NEGATIVE, label="negative")]
+    return style.finish(ax, "minimise ½xᵀPx + qᵀx subject to Gx ≤ h, Ax = b\n", "", "", entries)
+
+
+def _variable_blocks(problem: Formulation | QP) -> dict[str, int]:
+    if not isinstance(problem, Classification):
+        return {}
+    rows, columns = problem.X.shape
+    if problem.side == "dual":
+        return {"α": rows}
+    return {"w": columns, "b": 1} | ({"ξ": rows} if isinstance(problem, SoftMarginPrimal) else {})
+
+
+def _block_names(blocks: dict[str, int], edges: Array) -> dict[float, str]:
+    """Each name over the middle of its block. b joins w where it is too narrow for a name of its own."""
+    middles = dict(zip(blocks, (edges[:-1] + edges[1:]) / 2, strict=True))
+    if "b" in blocks and middles["b"] - middles["w"] < (edges[-1] - edges[0]) / 12:
+        middles["w, b"] = (middles.pop("w") + middles.pop("b")) / 2
+    return {float(middle): name for name, middle in middles.items()}
+
+
+def _draw_matrix(ax: Axes, matrix: Matrix, left: float, bottom: float) -> None:
+    rows, columns = matrix.shape
+    entries = matrix.tocoo()
+    entries.eliminate_zeros()
+    # Several entries may share a pixel. It takes the sign of one, so that a thin diagonal survives.
+    down, across = math.ceil(rows / _MOST_PIXELS), math.ceil(columns / _MOST_PIXELS)
+    image = np.zeros((math.ceil(rows / down), math.ceil(columns / across)))
+    image[entries.row // down, entries.col // across] = np.sign(entries.data)
+    ax.imshow(
+        image, ListedColormap([_NEGATIVE, "white", _POSITIVE]), vmin=-1, vmax=1, aspect="auto",
+        extent=(left, left + columns, bottom, 0), interpolation="nearest",
+    )  # fmt: skip
+    ax.add_patch(Rectangle((left, 0), columns, bottom, fill=False, edgecolor=style.INK, clip_on=False))
+    if columns <= _MOST_NUMBERED_COLUMNS and rows <= 3 * _MOST_NUMBERED_COLUMNS:
+        for row, column, value in zip(entries.row, entries.col, entries.data, strict=True):
+            colour = "white" if value < 0 else style.INK
+            place = left + column + 0.5, row + 0.5
+            ax.text(*place, f"{value:.2g}", ha="center", va="center", fontsize="x-small", color=colour)

@@ -1,0 +1,78 @@
+"""How solvers reach the optimum."""
+
+from __future__ import annotations
+
+import math
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from svmqp.comparison import Comparison
+from svmqp.errors import InputError
+from svmqp.kkt import Result
+from svmqp.plots import style
+
+_LEAST_GAP = 1e-17
+_COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PURPLE, style.YELLOW, style.SKY, style.INK)
+
+
+def convergence(result: Result, ax: Axes | None = None) -> Axes:
+    """The primal and dual objectives closing on each other.
+
+    `ipm` and `smo` keep the history that it needs. Early iterates of `ipm` that are too infeasible to
+    bound the optimum are left out.
+    """
+    history = style.require(result, Result, "result", "a Result, as fit returns").history
+    if not len(history):
+        raise InputError("this result has no history of objectives; fit with backend='ipm' or backend='smo'")
+    ax, optimum = style.axes_for(ax), result.primal_objective
+    steps = np.arange(len(history))
+    allowance = 0.01 * abs(optimum)
+    is_bound = (history[:, 0] >= result.dual_objective - allowance) & (history[:, 1] <= optimum + allowance)
+    primal, dual = np.where(np.isfinite(history) & is_bound[:, None], history, np.nan).T
+    marks: dict[str, Any] = {"markersize": 4, "markevery": math.ceil(len(steps) / 30)}
+    ax.fill_between(steps, dual, primal, color=style.GREY, alpha=0.15, linewidth=0, label="duality gap")
+    ax.plot(steps, primal, "v-", color=style.PURPLE, label="primal", **marks)
+    ax.plot(steps, dual, "s-", color=style.GREEN, label="dual", **marks)
+    if math.isfinite(optimum) and optimum:
+        ax.axhline(optimum, color=style.INK, linestyle=":", linewidth=1, label=f"final, {optimum:.6g}")
+        low, high = ax.get_ylim()  # the first iterates may be orders of magnitude away
+        ax.set_ylim(max(low, optimum - 2 * abs(optimum)), min(high, optimum + 3 * abs(optimum)))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    title = f"{result.backend}: the primal and the dual close in{style.caveats(result)}"
+    unit = "iteration" if len(steps) >= result.iterations else f"checkpoint, over {result.iterations:,} steps"
+    return style.finish(ax, title, unit, "objective")
+
+
+def backends(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Each route of a comparison by time and gap, from the backend's raw answer down to the refined one."""
+    style.require(comparison, Comparison, "comparison", "what compare returns")
+    rows = [row for row in comparison.rows if row.result and math.isfinite(row.result.gap)]
+    if not rows:
+        raise InputError(f"no route has an answer to draw. {comparison.verdict}")
+    ax = style.axes_for(ax)
+    names = dict.fromkeys(row.backend for row in rows)
+    looks = dict(zip(names, zip(cycle(_COLOURS), cycle("osD^vPX*")), strict=False))
+    for row in rows:
+        colour, marker = looks[row.backend]
+        gaps, times = np.maximum(np.array([row.raw_gap, row.gap], float), _LEAST_GAP), np.full(2, row.seconds)
+        dashes = "-" if row.formulation == "primal" else ":"
+        ax.plot(times[0], gaps[0], marker, color=colour, markerfacecolor="white", zorder=3)
+        label = style.shortened(row.route)
+        ax.plot(times, gaps, marker + dashes, color=colour, markevery=[1], label=label, zorder=2)
+    entries = ax.get_legend_handles_labels()[0]
+    entries.append(
+        Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white", label="before refining")
+    )
+    ax.set(xscale="log", yscale="log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    title = "Backends by time and gap"
+    if len(rows) < len(comparison.rows):
+        title += f"\n{len(comparison.rows) - len(rows)} of {len(comparison.rows)} routes gave no answer"
+    return style.finish(ax, title, "seconds", f"relative gap (0 is drawn at {_LEAST_GAP:g})", entries)

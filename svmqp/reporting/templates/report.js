@@ -1,0 +1,44 @@
+"use strict";
+
+function startSlider(slider) {
+  const frames = JSON.parse(document.getElementById("frames").textContent);
+  const points = document.querySelectorAll("#scene .point");
+  const crowding = points.length > 200 ? 0.7 : 1;
+  const scales = { n: 0.55 * crowding, m: 1.4 * crowding, b: crowding };
+
+  function show() {
+    const frame = frames[slider.valueAsNumber];
+    points.forEach((point, i) => {
+      point.dataset.kind = frame.kinds[i];
+      point.setAttribute("transform", `translate(${frame.points[i]}) scale(${scales[frame.kinds[i]]})`);
+    });
+    for (const curve of ["boundary", "margins"]) {
+      document.getElementById(curve).setAttribute("d", frame[curve]);
+    }
+    for (const place of document.querySelectorAll("[data-fact]")) {
+      place.textContent = frame.facts[place.dataset.fact];
+    }
+    slider.setAttribute("aria-valuetext", `C = ${frame.facts.C}`);
+  }
+
+  slider.addEventListener("input", show);
+  show();
+}
+
+function sortBy(heading) {
+  const body = heading.closest("table").tBodies[0];
+  const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  const isNumeric = heading.classList.contains("number");
+  const key = (row) => {
+    const text = row.cells[heading.cellIndex].textContent;
+    return isNumeric ? Number(text.replace("inf", "Infinity")) : text;
+  };
+  body.append(...[...body.rows].sort((a, b) => direction * ((key(a) > key(b)) - (key(a) < key(b)))));
+  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+}
+
+document.querySelectorAll("#slider").forEach(startSlider);
+for (const heading of document.querySelectorAll("#points th")) {
+  heading.addEventListener("click", () => sortBy(heading));
+}
