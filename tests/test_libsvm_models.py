@@ -91,7 +91,8 @@ def test_we_read_what_libsvm_writes(name, classes, kernel, path):
 @pytest.mark.filterwarnings("ignore:.*indefinite")
 def test_libsvm_reads_what_we_write(name, classes, kernel, path):
     X, y, new = data_for(name, classes, kernel)
-    model = getattr(svmqp, name)(kernel=kernel, gamma=0.03, degree=2, coef0=0.1).fit(X, y)
+    settings = {"nu": 0.8} if name == "NuSVC" else {}  # these classes overlap too much for less
+    model = getattr(svmqp, name)(kernel=kernel, gamma=0.03, degree=2, coef0=0.1, **settings).fit(X, y)
     svmqp.save_libsvm(model, path)
     assert_same_as_libsvm(model, path, new, kernel)
     assert_same_as_libsvm(svmqp.load_libsvm(path), path, new, kernel)
@@ -148,7 +149,10 @@ def test_every_truncation_is_refused(path):
             svmqp.load_libsvm(path)
 
 
-SMALL = "svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\nSV\n1 1:1\n-1 2:1\n"
+SMALL = (
+    "svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 2\n"
+    "total_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\nSV\n1 1:1\n-1 2:1\n"
+)
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,8 @@ def parse_model(text: str) -> BaseSVM:
         if classes < 2 or len(set(labels)) < classes:
             raise InputError("a classifier needs two or more different labels")
     body = [(number, line) for number, line in enumerate(lines[start:], start + 1) if line]
-    if not len(body) == counts.sum() == header.numbers("total_sv", 1, np.int32).item():
-        raise InputError(f"it has {len(body)} support vectors, which is not what its header says")
+    if counts.min() < 0 or not len(body) == counts.sum() == header.numbers("total_sv", 1, np.int32).item():
+        raise InputError(f"it has {len(body)} support vectors, against the counts in its header")
     intercept = -header.numbers("rho", max(len(counts) * (len(counts) - 1) // 2, 1))
     machine, columns = _machine(kernel, counts, intercept, body)
     if labels is not None:
