@@ -1,0 +1,41 @@
+"""Run the benchmarks and print Markdown tables. Run nothing else on the machine meanwhile."""
+
+import argparse
+import platform
+
+from threadpoolctl import threadpool_info
+
+from benchmarks import problems, robustness, speed
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        speed.kernel,
+        speed.linear,
+        speed.large,
+        speed.backends,
+        speed.small,
+        speed.family,
+        robustness.robustness,
+    )
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default"
+    )
+    chosen = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"no section {unknown.pop()!r}")
+    blas = threadpool_info()[0]
+    print(
+        f"{platform.machine()}, {blas['num_threads']} threads, {blas['internal_api']} {blas.get('architecture', '')}"
+    )
+    for name in chosen:
+        try:
+            SECTIONS[name]()
+        except problems.Absent as reason:
+            print(f"\nSkipped {name}: {reason}")
+        except ModuleNotFoundError as reason:
+            print(f"\nSkipped {name}: {reason}; install the peers with pip install '.[benchmark]'")

@@ -1,0 +1,133 @@
+"""svmqp and its peers behind one call. Each returns what it knows of alpha, w and b, for labels ±1."""
+
+import logging
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+
+@dataclass
+class Answer:
+    alpha: np.ndarray | None
+    w: np.ndarray | None
+    b: float
+    certified: bool | None = None
+    model: object = None
+
+
+def ours(X, y, C, kernel, **settings):
+    import svmqp
+
+    kinds = {"linear": svmqp.Linear, "rbf": svmqp.RBF, "poly": svmqp.Polynomial}
+    parameters = dict(kernel)
+    result = svmqp.fit(X, y, C, kinds[parameters.pop("kernel")](**parameters), **settings)
+    return Answer(result.alpha, result.w, result.b, result.certified, result)
+
+
+def _from_estimator(model, rows):
+    alpha, coef = np.zeros(rows), model.dual_coef_
+    alpha[model.support_] = abs(coef.toarray() if sp.issparse(coef) else coef).ravel()
+    w = None
+    if model.kernel == "linear":
+        w = np.ravel(model.coef_.toarray() if sp.issparse(model.coef_) else model.coef_)
+    return Answer(alpha, w, float(model.intercept_[0]), model=model)
+
+
+def libsvm(X, y, C, kernel, **settings):
+    from sklearn.svm import SVC
+
+    return _from_estimator(SVC(C=C, cache_size=2000, **kernel, **settings).fit(X, y), len(y))
+
+
+def onedal(X, y, C, kernel):
+    from sklearnex.svm import SVC
+
+    logging.getLogger("sklearnex").setLevel(logging.ERROR)
+    model = SVC(C=C, cache_size=2000, **kernel).fit(X, y)
+    if not hasattr(model, "_onedal_estimator"):
+        raise RuntimeError("scikit-learn-intelex fell back to LIBSVM")
+    return _from_estimator(model, len(y))
+
+
+def liblinear(X, y, C, kernel, **settings):
+    from sklearn.svm import LinearSVC
+
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # it often stops at its iteration limit; the gap shows that
+        model = LinearSVC(C=C, loss="hinge", random_state=0, **settings).fit(X, y)
+    return Answer(None, model.coef_[0], float(model.intercept_[0]))
+
+
+def _sparse_primal(X, y, C):
+    """P, q, and the margin rows of G, over (w, b, ξ)."""
+    rows, columns = X.shape
+    P = sp.diags(np.append(np.ones(columns), np.zeros(rows + 1)), format="csc")
+    margins = sp.hstack([sp.diags(-y) @ sp.csr_matrix(X), -y[:, None], -sp.eye(rows)], format="csc")
+    return P, np.append(np.zeros(columns + 1), np.full(rows, C)), margins
+
+
+def clarabel(X, y, C, kernel):
+    import clarabel
+
+    (rows, columns), (P, q, margins) = X.shape, _sparse_primal(X, y, C)
+    G = sp.vstack([margins, -sp.eye(rows, len(q), columns + 1)], format="csc")
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    cones = [clarabel.NonnegativeConeT(2 * rows)]
+    found = clarabel.DefaultSolver(P, q, G, np.repeat([-1.0, 0.0], rows), cones, settings).solve()
+    return Answer(np.array(found.z)[:rows], np.array(found.x[:columns]), found.x[columns])
+
+
+def piqp(X, y, C, kernel):
+    import piqp
+
+    (rows, columns), (P, q, margins) = X.shape, _sparse_primal(X, y, C)
+    solver = piqp.SparseSolver()
+    solver.setup(
+        P, q, G=margins, h_u=-np.ones(rows), x_l=np.append(np.full(columns + 1, -np.inf), np.zeros(rows))
+    )
+    solver.solve()
+    return Answer(np.array(solver.result.z_u), np.array(solver.result.x[:columns]), solver.result.x[columns])
+
+
+def recipe(X, y, C, kernel):
+    """The dense dual in CVXOPT at its defaults; α > 1e-5 marks a support vector, and margin SVs give b."""
+    from cvxopt import matrix, solvers
+
+    K, rows = kernel_matrix(X, X, kernel), len(y)
+    G, h = np.vstack([-np.eye(rows), np.eye(rows)]), np.repeat([0.0, C], rows)
+    parts = (np.outer(y, y) * K, -np.ones(rows), G, h, y[None, :], np.zeros(1))
+    alpha = np.ravel(solvers.qp(*map(matrix, parts), options={"show_progress": False})["x"])
+    alpha = np.where(alpha > 1e-5, alpha, 0.0)
+    free = (alpha > 0) & (alpha < C - 1e-5)
+    b = float((y - K @ (alpha * y))[free].mean()) if free.any() else np.nan
+    return Answer(alpha, X.T @ (alpha * y) if kernel["kernel"] == "linear" else None, b)
+
+
+def kernel_matrix(X, Z, kernel):
+    from sklearn.metrics import pairwise_kernels
+
+    parameters = dict(kernel)
+    return pairwise_kernels(X, Z, metric=parameters.pop("kernel"), **parameters)
+
+
+def true_gap(X, y, C, kernel, answer, spare_alpha=None):
+    """(primal − dual) / primal from the definitions, in float64. A solver that gives no α borrows one."""
+    given = spare_alpha if answer.alpha is None else answer.alpha
+    alpha = np.clip(given, 0, C)
+    plus, minus = alpha[y > 0].sum(), alpha[y < 0].sum()
+    feasible = y * alpha * min(plus, minus) / np.where(y > 0, plus, minus)
+    if answer.w is not None:
+        values, square, dual_square = X @ answer.w, answer.w @ answer.w, ((X.T @ feasible) ** 2).sum()
+    else:
+        support, coef = np.flatnonzero(given), np.column_stack([y * given, feasible])
+        vectors = X[support]
+        both = np.vstack(
+            [kernel_matrix(X[i : i + 500], vectors, kernel) @ coef[support] for i in range(0, len(y), 500)]
+        )
+        values, (square, dual_square) = both[:, 0], (coef * both).sum(axis=0)
+    primal = square / 2 + C * np.maximum(1 - y * (values + answer.b), 0).sum()
+    return float((primal - (feasible @ y - dual_square / 2)) / primal)
