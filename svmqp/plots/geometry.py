@@ -27,7 +27,7 @@ def boundary(result: Result, ax: Axes | None = None, *, feature_names: Sequence[
     """The boundary, the margins, the three kinds of point, and each slack as a line to the point's margin.
 
     With other than two features, f(x) runs across and the first principal component runs up, so
-    each point's side of the boundary and of its margin is exact. Past 2,000 rows a sample is drawn,
+    each point's side of the boundary and of its margin is exact. Past 1,000 rows a sample is drawn,
     and past 300 slacks their lines are left out.
 
     Args:
@@ -42,9 +42,13 @@ def boundary(result: Result, ax: Axes | None = None, *, feature_names: Sequence[
         LineCollection(_slacks(result, view, contours), colors=style.GREY, linewidths=0.7, label="slack"),
         LineCollection(contours[0], colors=style.INK, linewidths=1.8, zorder=4.5, label="boundary, f = 0"),
         LineCollection(
-            contours[-1] + contours[1], colors=style.INK, linewidths=1, linestyles="--", label="margins, f = ±1"
+            contours[-1] + contours[1],
+            colors=style.INK,
+            linewidths=1,
+            linestyles="--",
+            label="margins, f = ±1",
         ),
-    ]  # fmt: skip
+    ]
     drawn = [ax.add_collection(line) for line in lines if line.get_segments()]
     entries = style.draw_points(ax, points, result, view.rows)
     _frame(ax, view.limits(result), view.is_plane)

@@ -71,10 +71,10 @@ def draw_points(ax: Axes, points: Array, result: Result, rows: Array) -> list[Li
 
 def _mark(kind: str, colour: str, marker: str, size: float) -> dict[str, Any]:
     looks: dict[str, dict[str, Any]] = {
-        "non_sv": {"markersize": 4 * size, "markeredgewidth": 0, "alpha": 0.7, "zorder": 3},
-        "margin_sv": {"markersize": 9 * size, "markeredgewidth": 1.5 * size, "markeredgecolor": INK, "zorder": 5},
-        "bound_sv": {"markersize": 6.5 * size, "markeredgewidth": 1.3 * size, "markerfacecolor": "white", "zorder": 4},
-    }  # fmt: skip
+        "non_sv": {"ms": 4 * size, "mew": 0, "alpha": 0.7, "zorder": 3},
+        "margin_sv": {"ms": 9 * size, "mew": 1.5 * size, "mec": INK, "zorder": 5},
+        "bound_sv": {"ms": 6.5 * size, "mew": 1.3 * size, "mfc": "white", "zorder": 4},
+    }
     return {"linestyle": "", "marker": marker, "color": colour} | looks[kind]
 
 

@@ -15,7 +15,7 @@ from svmqp.kkt import Result
 from svmqp.plots.style import classification_of, shortened
 from svmqp.runtime.arrays import Array, Matrix, dense
 
-MOST_POINTS = 2000
+MOST_POINTS = 1000
 _FLAT = 1e-9  # a smaller change of f across the picture is only rounding
 
 

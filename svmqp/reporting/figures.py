@@ -26,7 +26,7 @@ def figures_of(result: Result, feature_names: Sequence[Any] | None) -> list[tupl
 
 
 def inline_svg(draw: Callable[..., object], salt: str) -> str:
-    """What `draw(ax=...)` draws. Matplotlib escapes the text, and the salt keeps ids apart between figures."""
+    """What `draw(ax=...)` draws. Matplotlib escapes the text; the salt keeps ids apart between figures."""
     report_progress("drawing")
     settings = {"svg.fonttype": "none", "svg.hashsalt": salt, "font.size": 11.5}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():

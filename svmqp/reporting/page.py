@@ -39,9 +39,9 @@ def write_report(
     title: str = "SVM report",
     feature_names: Sequence[Any] | None = None,
 ) -> None:
-    """Write one HTML page that needs no network: the verdict, the KKT table, plots, points and a slider over C.
+    """Write one HTML page that needs no network, with the verdict, plots, points and a slider over C.
 
-    The table and the slider show at most 500 rows, and the plots 2,000. The slider follows the exact
+    The table and the slider show at most 500 rows, and the plots 1,000. The slider follows the exact
     path, and is left out past 2,000 rows or when the path takes over 20 seconds. The page says so.
 
     Args:
@@ -69,6 +69,7 @@ def write_report(
             title=title,
             result=result,
             problem=problem,
+            settings={name: value for name, value in vars(problem.kernel).items() if not callable(value)},
             is_hard=math.isinf(problem.C),
             is_weighted=(problem.sample_weight != 1).any(),
             classes=class_names(problem),
