@@ -23,7 +23,7 @@ from svmqp.runtime.arrays import Array, as_positive
 from svmqp.runtime.clock import Deadline
 from svmqp.runtime.tables import Table, html_section
 
-MOST_ROWS = 5000
+_MOST_ROWS = 5000
 _TOL = 1e-9
 
 
@@ -49,7 +49,8 @@ def regularization_path(
     """Follow the two-class SVM's solution, which is piecewise linear in C, from 0 to `C_max`.
 
     Args:
-        X: Rows of features, as for `fit`. At most 5,000 may be distinct.
+        X: Rows of features, as for `fit`. At most 5,000 may be distinct. The path refers to X where
+            it can, so leave X unchanged while you use it.
         y: Two labels of any type; the greater is +1.
         kernel: As for `fit`.
         C_max: Where the path stops. It must be finite.
@@ -79,9 +80,9 @@ class RegularizationPath:
         self.C_max, self._problem = problem.C, problem
         self._merge = Merge.of_duplicates(replace(problem._problem, costs=problem.sample_weight))
         unit = self._merge.problem
-        if unit.size > MOST_ROWS:
+        if unit.size > _MOST_ROWS:
             raise TooLargeError(
-                f"the exact path is limited to {MOST_ROWS:,} distinct rows, and X has {unit.size:,}; "
+                f"the exact path is limited to {_MOST_ROWS:,} distinct rows, and X has {unit.size:,}; "
                 "call fit on a grid of C, with warm_start"
             )
         if (eigenvalue := problem._problem.gram.negative_eigenvalue) is not None:

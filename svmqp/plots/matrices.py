@@ -15,7 +15,7 @@ from svmqp.plots import style
 from svmqp.qp import QP
 from svmqp.runtime.arrays import Array, Matrix
 
-MOST_VARIABLES = 2000
+_MOST_VARIABLES = 2000
 _MOST_PIXELS = 300
 _MOST_NUMBERED_COLUMNS = 8
 _NEGATIVE, _POSITIVE = style.BLUE, "#F5C26B"  # dark and light, so that they differ in grey too
@@ -29,16 +29,16 @@ def structure(problem: Formulation | QP, ax: Axes | None = None) -> Axes:
         ax: Where to draw.
     """
     qp = problem.qp if isinstance(problem, Formulation) else problem
-    if style.require(qp, QP, "problem", "a formulation or a QP").size > MOST_VARIABLES:
+    if style.require(qp, QP, "problem", "a formulation or a QP").size > _MOST_VARIABLES:
         raise TooLargeError(
-            f"structure draws up to {MOST_VARIABLES:,} variables, and this QP has {qp.size:,}"
+            f"structure draws up to {_MOST_VARIABLES:,} variables, and this QP has {qp.size:,}"
         )
     P, _, G, _, A, _ = qp.matrices(sparse=True)
     matrices = {name: matrix for name, matrix in (("P", P), ("G", G), ("A", A)) if matrix.shape[0]}
     ax, blocks, gap = style.axes_for(ax), _variable_blocks(problem), 0.12 * qp.size
     height = max(matrix.shape[0] for matrix in matrices.values())
     edges = np.cumsum([0, *blocks.values()])
-    ticks = {}
+    ticks: dict[float, str] = {}
     for place, (name, matrix) in enumerate(matrices.items()):
         left, rows = place * (qp.size + gap), matrix.shape[0]
         bottom = max(rows, height / 60)  # a single row stays visible
@@ -85,7 +85,8 @@ def _draw_matrix(ax: Axes, matrix: Matrix, left: float, bottom: float) -> None:
     )  # fmt: skip
     ax.add_patch(Rectangle((left, 0), columns, bottom, fill=False, edgecolor=style.INK, clip_on=False))
     if columns <= _MOST_NUMBERED_COLUMNS and rows <= 3 * _MOST_NUMBERED_COLUMNS:
+        size = "medium" if columns <= _MOST_NUMBERED_COLUMNS / 2 else "x-small"
         for row, column, value in zip(entries.row, entries.col, entries.data, strict=True):
             colour = "white" if value < 0 else style.INK
             place = left + column + 0.5, row + 0.5
-            ax.text(*place, f"{value:.2g}", ha="center", va="center", fontsize="x-small", color=colour)
+            ax.text(*place, f"{value:.2g}", ha="center", va="center", fontsize=size, color=colour)

@@ -75,6 +75,6 @@ def path(path: RegularizationPath, ax: Axes | None = None) -> Axes:
     entries += ax.plot(ticks, np.full(len(ticks), -0.06), "|", color=style.INK, label="breakpoints")
     ax.set(xscale="log", xlim=(costs[0], costs[-1]))
     title = f"The exact path: {len(corners):,} breakpoints"
-    if len(rows) < len(moving):
-        title += f"\na sample of {len(rows)} of {len(moving):,} rows"
+    if path.events and len(rows) < len(moving):
+        title += f"\n{len(rows)} of the {len(moving):,} rows that change kind"
     return style.finish(ax, title, "C", "α as a share of its bound", entries)

@@ -61,9 +61,9 @@ def backends(comparison: Comparison, ax: Axes | None = None) -> Axes:
         colour, marker = looks[row.backend]
         gaps, times = np.maximum(np.array([row.raw_gap, row.gap], float), _LEAST_GAP), np.full(2, row.seconds)
         dashes = "-" if row.formulation == "primal" else ":"
-        ax.plot(times[0], gaps[0], marker, color=colour, markerfacecolor="white", zorder=3)
+        ax.plot(times[0], gaps[0], marker, color=colour, markerfacecolor="white", markersize=9, zorder=2)
         label = style.shortened(row.route)
-        ax.plot(times, gaps, marker + dashes, color=colour, markevery=[1], label=label, zorder=2)
+        ax.plot(times, gaps, marker + dashes, color=colour, markevery=[1], label=label, zorder=3)
     entries = ax.get_legend_handles_labels()[0]
     entries.append(
         Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white", label="before refining")

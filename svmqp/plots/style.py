@@ -56,7 +56,7 @@ def class_names(problem: Classification) -> list[str]:
 def draw_points(ax: Axes, points: Array, result: Result, rows: Array) -> list[Line2D]:
     """Mark the given rows at `points`, and return the legend's entries."""
     problem, kinds = classification_of(result), result.kinds[rows]
-    size = 1.0 if len(rows) <= 300 else 0.6
+    size = 1.4 if len(rows) <= 20 else 1.0 if len(rows) <= 300 else 0.6
     for sign, colour, marker in CLASS_MARKS:
         for kind in KIND_LABELS:
             chosen = points[(problem.signs[rows] == sign) & (kinds == kind)]
@@ -71,7 +71,7 @@ def draw_points(ax: Axes, points: Array, result: Result, rows: Array) -> list[Li
 
 def _mark(kind: str, colour: str, marker: str, size: float) -> dict[str, Any]:
     looks: dict[str, dict[str, Any]] = {
-        "non_sv": {"ms": 4 * size, "mew": 0, "alpha": 0.7, "zorder": 3},
+        "non_sv": {"ms": 4.5 * size, "mew": 0, "alpha": 0.7, "zorder": 3},
         "margin_sv": {"ms": 9 * size, "mew": 1.5 * size, "mec": INK, "zorder": 5},
         "bound_sv": {"ms": 6.5 * size, "mew": 1.3 * size, "mfc": "white", "zorder": 4},
     }

@@ -44,6 +44,8 @@ def slider_for(result: Result, view: View) -> Slider:
     if len(result.alpha) > _MOST_ROWS:
         return Slider(f"a report follows the exact path for up to {_MOST_ROWS:,} rows")
     is_hard, is_live = math.isinf(problem.C), problem.sample_weight > 0
+    if is_hard and not result.certified:
+        return Slider("its range of C would come from the hard margin, which is not certified")
     # Past the largest α of a hard margin, C makes no difference.
     own = 2 * float((result.alpha[is_live] / problem.sample_weight[is_live]).max()) if is_hard else problem.C
     try:
