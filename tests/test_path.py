@@ -79,7 +79,8 @@ def test_integer_grids_with_ties_duplicates_and_weights(seed, kernel):
     X = random.integers(-2, 3, (random.integers(4, 50), 1 + seed % 3))
     y = np.r_[1, 0, (X[:, 0] * (seed % 4) + random.normal(size=len(X)) > seed % 2)[2:]]
     weights = np.r_[1, 1, random.integers(0, 4, len(X) - 2)] / 10 if seed % 5 == 0 else None
-    assert_equals_fresh_fits(X, y, kernel, sample_weight=weights)
+    points = assert_equals_fresh_fits(X, y, kernel, sample_weight=weights).breakpoints
+    assert (np.diff(points) > 1e-7 * points[1:]).all()  # no tie is split in two
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])

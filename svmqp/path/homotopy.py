@@ -21,7 +21,8 @@ from svmqp.path.pieces import Line, Pieces, at_cost, bound_tolerances
 from svmqp.runtime.arrays import EPS, Array, dense
 from svmqp.runtime.clock import Deadline, report_progress
 
-_HAIR = 1e-10  # relative to C; changes closer together than this count as a tie
+_HAIR = 1e-10  # relative to C
+_TIE = 1e-8  # rounding can spread one tie over several steps; changes this close share a breakpoint
 _STEPS_BETWEEN_FACTORISATIONS = 50
 _MOST_STEPS_PER_ROW = 100
 
@@ -41,7 +42,8 @@ def follow(unit: HingeProblem, C_max: float, deadline: Deadline) -> Pieces:
         tangent = walk.tangent()
         due, certain = walk.next_change(tangent)
         beyond = max(certain, due * (1 + hair))
-        pieces.extend(C_max if beyond >= C_max else due, *walk.lines(tangent, is_first=step == 0))
+        if beyond >= C_max or due > pieces.end * (1 + _TIE):
+            pieces.extend(C_max if beyond >= C_max else due, *walk.lines(tangent, is_first=not pieces.all))
         if beyond >= C_max:
             return pieces
         is_crawling = beyond <= walk.C * (1 + 4 * hair)  # rounding hides the change, so look further
