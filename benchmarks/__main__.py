@@ -5,7 +5,7 @@ import platform
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import problems, robustness, speed
+from benchmarks import path, problems, robustness, speed
 
 SECTIONS = {
     section.__name__: section
@@ -16,6 +16,7 @@ SECTIONS = {
         speed.backends,
         speed.small,
         speed.family,
+        path.path,
         robustness.robustness,
     )
 }
@@ -29,9 +30,7 @@ if __name__ == "__main__":
     if unknown := set(chosen) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()!r}")
     blas = threadpool_info()[0]
-    print(
-        f"{platform.machine()}, {blas['num_threads']} threads, {blas['internal_api']} {blas.get('architecture', '')}"
-    )
+    print(platform.machine(), blas["internal_api"], blas.get("architecture"), blas["num_threads"], "threads")
     for name in chosen:
         try:
             SECTIONS[name]()

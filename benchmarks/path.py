@@ -1,4 +1,4 @@
-"""The exact path beside refitting on a grid of C, on the ESL mixture: `python -m benchmarks.path`."""
+"""The exact path beside refitting on a grid of C, on the ESL mixture."""
 
 from functools import partial
 
@@ -42,7 +42,3 @@ def _measure(X, y, kernel, peer):
         f"{sum(result.certified for result in read.value)} of {len(GRID)}",
         f"{difference:.0e}",
     )
-
-
-if __name__ == "__main__":
-    path()

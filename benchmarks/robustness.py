@@ -81,9 +81,7 @@ def robustness():
                 wrong=is_certified and not is_exact,
             )
             if label.startswith("svmqp") and not (is_exact and is_certified):
-                print(
-                    f"{label} on {name}, {kernel['kernel']}, C={C:g}: gap {gap:.1e}, certified: {is_certified}"
-                )
+                print(f"{label} on {name}, {kernel}, C={C:g}: gap {gap:.1e}, certified: {is_certified}")
     names = [
         "solver",
         "problems",

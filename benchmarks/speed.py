@@ -50,7 +50,8 @@ def _race(name, C, kernel, entrants, predicting=()):
 
 def _cell(timing, gap, _=None):
     doubt = ", NOT certified" if timing.value.certified is False else ""
-    return f"{timing.seconds:.3g} s, gap {abs(gap):.0e}{doubt}<br>{timing.mebibytes:,.0f} MiB, {timing.cores:.1f} cores"
+    use = f"{timing.mebibytes:,.0f} MiB, {timing.cores:.1f} cores"
+    return f"{timing.seconds:.3g} s, gap {abs(gap):.0e}{doubt}<br>{use}"
 
 
 def _show_races(title, races, ratios, averaged=()):

@@ -140,3 +140,14 @@ def test_a_warm_start_saves_steps_and_changes_nothing():
     warm = svmqp.fit(X, y, 10.0, "rbf", warm_start=svmqp.fit(X, y, 9.9, "rbf"))
     assert warm.iterations < cold.iterations
     assert_allclose(warm.decision_values, cold.decision_values, atol=1e-8)
+
+
+@on_every_backend
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize(("epsilon", "interval"), [(1.5, (0.5, 1.5)), (1.0, (1.0, 1.0))])
+def test_targets_that_all_fit_in_the_tube(backend, kernel, epsilon, interval):
+    """With targets from 0 to 2, f = b has no loss exactly when 2 − ε ≤ b ≤ ε."""
+    X, targets = blobs(30)[0], np.arange(30) % 3
+    result = svmqp.fit_problem(svmqp.RegressionDual(X, targets, 1.0, epsilon, kernel), backend)
+    assert result.certified
+    assert (result.primal_objective, result.b_interval, len(result.support)) == (0, interval, 0)

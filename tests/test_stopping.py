@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import svmqp
 from svmqp.datasets import blobs, rings
@@ -111,12 +111,23 @@ def test_threads_follow_threadpoolctl():
             assert (seen == 1).all()
 
 
+def test_blas_gets_its_threads_back_after_fits_and_errors():
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda seed: svmqp.fit(*blobs(seed=seed)), range(9)))
+        with pytest.raises(svmqp.NotSeparableError):
+            svmqp.fit(*rings(), np.inf)
+        assert threadpool_info() == before
+
+
 def test_a_small_fit_loads_nothing_heavy_and_prints_nothing():
     output = run_python("""
         import sys, svmqp
         for kernel in ("linear", "rbf"):
             svmqp.fit(*svmqp.datasets.blobs(), kernel=kernel).predict([[0, 0]])
-        print(sorted({"cvxopt", "cvxpy", "osqp", "numba", "sklearn", "matplotlib", "pandas"} & set(sys.modules)))
+        heavy = {"cvxopt", "cvxpy", "osqp", "numba", "sklearn", "matplotlib", "pandas"}
+        print(sorted(heavy & set(sys.modules)))
     """)
     assert output == "[]\n"
 

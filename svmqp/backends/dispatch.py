@@ -16,6 +16,7 @@ from svmqp.errors import IndefiniteKernelError, InputError
 from svmqp.qp import QP, Equivalent, GramHessian, Solution
 from svmqp.runtime.arrays import Array, as_positive
 from svmqp.runtime.clock import Deadline, report_progress
+from svmqp.runtime.threads import restrained_blas, threaded_blas
 
 _MODULES = {"cvxopt": "cvxopt_", "osqp": "osqp_", "cvxpy": "cvxpy_", "ipm": "ipm", "smo": "smo"}
 BUILT_IN = tuple(_MODULES)
@@ -79,7 +80,8 @@ class Runner:
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         offered = {"tol": request.tol, "time_limit": request.deadline.remaining()}
         accepted = {name: value for name, value in offered.items() if takes_any or name in parameters}
-        solution = self.custom.solve(qp, **{**accepted, **request.options})
+        with threaded_blas(np.inf):
+            solution = self.custom.solve(qp, **{**accepted, **request.options})
         if not isinstance(solution, Solution):
             raise InputError(
                 f"backend {self.name} must return an svmqp.Solution, not {type(solution).__name__}"
@@ -134,7 +136,8 @@ def solve(
     runner = runner_for(_suited_to(qp) if backend == "auto" else backend)
     if runner != Runner("smo"):
         runner.require_convex(qp._hessian.negative_eigenvalue)
-    return runner.run(qp, tol, time_limit, options)
+    with restrained_blas():
+        return runner.run(qp, tol, time_limit, options)
 
 
 def _suited_to(qp: QP) -> str:

@@ -32,7 +32,9 @@ def solve(qp: QP, request: Request) -> Solution:
         monitor = Monitor(request.tol, request.deadline, options["max_iter"], patience=60)
         method = CoordinateDescent(form, monitor)
     else:
-        size = max(2, min(options["working_set"], int((memory.kernel_budget(2**30) / 8) ** 0.5)))
+        size = max(
+            2, int((memory.kernel_budget(8.0 * min(options["working_set"], qp.size + 31) ** 2) / 8) ** 0.5)
+        )
         tol = max(request.tol, _GAP_FOR_REFINEMENT) if request.will_refine else request.tol
         patience = (30 if request.will_refine else 150) + 12 * qp.size // min(size, 256)
         monitor = Monitor(tol, request.deadline, options["max_iter"], patience)

@@ -63,7 +63,7 @@ def _newton_step(
     block: Array, free: Array, residuals: Array, sums: Array, shortfall: Array
 ) -> tuple[Array, Array]:
     """The changes of all variables, and of the offsets, that zero the free residuals."""
-    solved = RidgeCholesky(block[free][:, free]).solve(np.column_stack([residuals[free], sums]))
+    solved = RidgeCholesky(block, index=free).solve(np.column_stack([residuals[free], sums]))
     shift = np.linalg.solve(sums.T @ solved[:, 1:], sums.T @ solved[:, 0] - shortfall)
     change = np.zeros(len(block))
     change[free] = solved[:, 0] - solved[:, 1:] @ shift

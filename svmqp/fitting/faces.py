@@ -133,6 +133,8 @@ def _balance(T: Array, excess: Array) -> tuple[Array, Array]:
 
 
 class FeatureFace(Face):
+    w: Array
+
     def __init__(
         self, box: Box, beta: Array, offsets: Array, targets: Array, features: Array, w: Array
     ) -> None:
@@ -168,11 +170,9 @@ class FeatureFace(Face):
         )
 
     def noise(self) -> Array:
-        assert self.w is not None
         sizes = self._magnitudes @ np.abs(self.w) + np.abs(self.targets) + np.abs(self.offsets).max()
-        return (
-            2 * EPS * (sizes + sizes[self.basis].max(initial=0.0)) + TINY
-        )  # the basis's rounding reaches all
+        shared = sizes[self.basis].max(initial=0.0)  # the basis's rounding reaches all
+        return 2 * EPS * (sizes + shared) + TINY
 
     def project(self, variable: int) -> Projection:
         remainder, coordinates = self._extended(variable), np.zeros(len(self.basis))

@@ -21,6 +21,7 @@ from svmqp.qp import Solution, Status
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import Array, as_positive
 from svmqp.runtime.clock import Deadline, report_progress
+from svmqp.runtime.threads import restrained_blas
 
 _BACKENDS_SHARE_OF_TIME = 0.75
 _ALWAYS_REFINED_ROWS = 500
@@ -107,7 +108,7 @@ def train(
         None if time_limit is None else as_positive(time_limit, "time_limit", allow_infinite=True)
     )
     cap = None if kernel_memory is None else as_positive(kernel_memory, "kernel_memory")
-    with memory.kernel_cap(cap), np.errstate(all="ignore"):
+    with memory.kernel_cap(cap), restrained_blas(), np.errstate(all="ignore"):
         start = None if warm_start is None else _start_from(warm_start, problem._problem)
         runner = routes.choose_backend(problem, backend, start is not None)
         eigenvalue = problem._problem.gram.negative_eigenvalue
@@ -225,7 +226,7 @@ class _Job:
         )
         result.history, result.refinement = objectives(solution.history, self.formulation.side), record
         if not result.certified:
-            result.reason += self._circumstances(solution, record)
+            result.reason += self._circumstances(solution, result)
         return result
 
     def _needs_refining(self, merge: Merge, raw: Evaluation) -> bool:
@@ -249,14 +250,17 @@ class _Job:
             return refined, record
         return raw, None
 
-    def _circumstances(self, solution: Solution, record: Refinement | None) -> str:
+    def _circumstances(self, solution: Solution, result: Result) -> str:
         if self.deadline.expired or solution.status == Status.TIME_LIMIT:
             return "; the time limit ended the solve"
         if self.formulation._problem.gram.negative_eigenvalue is not None:
             return ""
         if not self.refine:
             return f"; this is {self.runner.name}'s raw answer, without refinement"
-        if record is None and solution.status != Status.OPTIMAL:
+        problem = self.formulation._problem
+        if problem.totals.any() and problem.targets.any() and np.ptp(problem.targets) == 0:
+            return "; all targets are equal, so the optimal objective is 0, and no relative gap can be shown"
+        if result.refinement is None and solution.status != Status.OPTIMAL:
             return (
                 f"; {self.runner.name} ended as '{solution.status}', and refinement could not improve on it"
             )

@@ -33,14 +33,15 @@ def refine(
     started, problem = deadline.elapsed, merge.problem
     raw_gap, guessed = raw.certificate(np.inf).gap, _guess_kinds(raw)
     effort = Effort(deadline, most_corrections=20_000 + 40 * problem.size)
-    search = _start(merge, raw, guessed[merge.members], effort)
-    try:
-        search.optimise(guide=_believed_residuals(raw)[merge.members])
-        best = _finish(merge, search, tol)
-    except Unbounded as ray:
-        if problem.is_hard:
-            raise_if_proof(formulation, merge, ray)
-        best = _evaluate(merge, search)
+    if (best := _constant_optimum(merge.whole)) is None:
+        search = _start(merge, raw, guessed[merge.members], effort)
+        try:
+            search.optimise(guide=_believed_residuals(raw)[merge.members])
+            best = _finish(merge, search, tol)
+        except Unbounded as ray:
+            if problem.is_hard:
+                raise_if_proof(formulation, merge, ray)
+            best = _evaluate(merge, search)
     changed = int(np.count_nonzero(guessed != exact_kinds(merge.whole, best.point.beta)))
     return best, Refinement(raw_gap, effort.solves, effort.corrections, changed, deadline.elapsed - started)
 
@@ -69,6 +70,19 @@ def _start(merge: Merge, raw: Evaluation, kinds: Array, effort: Effort) -> Worki
             else problem.gram.times(beta)
         )
     return WorkingSets(problem, beta, raw.offsets, values, effort)
+
+
+def _constant_optimum(problem: HingeProblem) -> Evaluation | None:
+    """When all targets fit in a regression's tube, α = 0, and it has no scale against which to look small."""
+    if problem.totals.any():
+        return None
+    is_live, features = problem.costs > 0, problem.gram.features
+    low = problem.targets[is_live & (problem.signs > 0)].max()
+    high = problem.targets[is_live & (problem.signs < 0)].min()
+    if low > high:
+        return None
+    w = None if features is None else np.zeros(features.shape[1])
+    return Evaluation(problem, Point(np.zeros(problem.size), np.array([low + (high - low) / 2]), w))
 
 
 def _finish(merge: Merge, search: WorkingSets, tol: float) -> Evaluation:

@@ -17,8 +17,8 @@ import scipy.sparse as sp
 from svmqp.fitting.smoothed_hinge import locate_margin
 from svmqp.formulations import HingeProblem, Merge, Point
 from svmqp.formulations.merging import first_equal_variables
-from svmqp.kernels.equal_rows import first_equal_rows
 from svmqp.kernels import LinearGram
+from svmqp.kernels.equal_rows import first_equal_rows
 from svmqp.qp import Solution, Status
 from svmqp.runtime.arrays import Array, Matrix, dense
 from svmqp.runtime.clock import Deadline

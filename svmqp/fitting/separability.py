@@ -92,7 +92,7 @@ def raise_if_proof(
     place = "" if point is not None else " in the kernel's feature space"
     shown = ", ".join(map(str, rows[:8])) + (", …" if len(rows) > 8 else "")
     raise NotSeparableError(
-        f"the classes are not separable, so there is no hard margin: their convex hulls share a point{place}, "
-        f"made from rows {shown} (see the error's certificate); use a finite C",
+        f"the classes are not separable, so there is no hard margin: their convex hulls share a point"
+        f"{place}, made from rows {shown} (see the error's certificate); use a finite C",
         HullCertificate(weights, point, distance),
     )

@@ -69,7 +69,7 @@ class WorkingSets:
         return self._base + self.offsets
 
     def _rebase(self) -> bool:
-        """When f is nearly constant, work with its deviation from that constant, which has digits to spare."""
+        """When f is nearly constant, work with its deviation from that, which has digits to spare."""
         targets, offsets = self.problem.targets, self.full_offsets
         nearest = np.where(offsets > (targets.min() + targets.max()) / 2, targets.max(), targets.min())
         base = np.where(np.abs(offsets - nearest) < 1e-3 * np.abs(nearest), nearest, self._base)

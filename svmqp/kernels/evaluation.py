@@ -16,6 +16,7 @@ from svmqp.kernels.functions import RBF, Custom, Kernel, Linear, Polynomial, Pre
 from svmqp.kernels.gram import Gram, LinearGram, MatrixGram, require_finite, tiles
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import Array, Matrix, dense
+from svmqp.runtime.threads import restrained_blas
 
 KernelLike: TypeAlias = str | Kernel | Callable[[Any, Any], Any]
 
@@ -72,7 +73,7 @@ class Expansion:
             return out
         if isinstance(self.kernel, Linear):
             return dense(X @ dense(self.vectors.T @ self.coef))
-        with np.errstate(over="ignore", invalid="ignore"):
+        with restrained_blas(), np.errstate(over="ignore", invalid="ignore"):
             if isinstance(self.kernel, RBF | Polynomial) and count * len(out) > 8 * SMALL**2:
                 step = max(count, min(_ROWS_PER_BATCH, 2**24 * len(out) // max(X.size, 1)))
                 for start in range(0, len(out), step):

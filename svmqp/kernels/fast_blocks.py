@@ -14,14 +14,13 @@ import scipy.sparse as sp
 
 from svmqp.kernels import loops
 from svmqp.kernels.functions import RBF, Polynomial
-from svmqp.kernels.gram import tiles
 from svmqp.runtime.arrays import Array, Matrix, dense, squared_row_norms
-from svmqp.runtime.threads import for_ranges
+from svmqp.runtime.threads import for_ranges, threaded_blas
 
 _LONG_ROW = 96  # from this many stored entries a row, BLAS wins on dense data
 _MOST_COLUMNS = 2**17  # the fused loop's tile takes up to 512 bytes a column
 _OPERATIONS_PER_TASK = 2**23  # about 0.2 ms: worth waking a thread, and short for Ctrl-C
-_BLAS_SOURCES = 512
+_BLAS_SOURCES, _BLAS_TARGETS = 512, 256
 
 
 class FastBlocks:
@@ -54,7 +53,8 @@ class FastBlocks:
     def block(self, rows: Array, columns: Array, dtype: Any) -> Array:
         data = self._in_precision(dtype)
         if not self._is_fused:
-            return self._blas_block(data, rows, columns)
+            with threaded_blas(len(rows) * len(columns) * self._row_length):
+                return self._blas_block(data, rows, columns)
         out = np.empty((len(rows), len(columns)), dtype)
 
         def fill(start: int, stop: int) -> None:
@@ -69,8 +69,7 @@ class FastBlocks:
         if not self._is_fused:
             for start in range(0, len(sources), _BLAS_SOURCES):
                 run = slice(start, start + _BLAS_SOURCES)
-                for part in tiles(len(targets), max(len(sources[run]), self._row_length)):
-                    out[part] += self._blas_block(data, targets[part], sources[run]) @ coef[run]
+                self._add_blas_product(data, coef[run], sources[run], targets, out)
             return out
         packed = loops.gather_rows(*data, sources)
 
@@ -81,6 +80,20 @@ class FastBlocks:
 
         for_ranges(fill, len(targets), self._task_length(len(sources)))
         return out
+
+    def _add_blas_product(
+        self, data: tuple[Any, ...], coef: Array, sources: Array, targets: Array, out: Array
+    ) -> None:
+        points, offsets = data
+        right = points[sources].T
+        right = right.tocsr() if sp.issparse(right) else right
+
+        def add(start: int, stop: int) -> None:
+            block = np.ascontiguousarray(dense(points[targets[start:stop]] @ right))
+            loops.finish_block(block, offsets[targets[start:stop]], offsets[sources], self._degree)
+            out[start:stop] += block @ coef
+
+        for_ranges(add, len(targets), _BLAS_TARGETS)
 
     def _task_length(self, sources: int) -> int:
         length = _OPERATIONS_PER_TASK / (max(sources, 1) * (self._row_length + 12))

@@ -14,6 +14,7 @@ from svmqp.kernels.equal_rows import first_equal_rows
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import EPS, WIDE_EPS, Array, Matrix, dense, squared_row_norms
 from svmqp.runtime.definiteness import negative_eigenvalue
+from svmqp.runtime.threads import threaded_blas
 
 _TILE_ENTRIES = 2**21
 ASYMMETRY_FROM_ROUNDING = 1e-10
@@ -110,6 +111,8 @@ class Gram:
         """The whole matrix, as a new array."""
         memory.require_for_kernel(8.0 * self.size**2, f"the {self.size:,} × {self.size:,} kernel matrix")
         everything = np.arange(self.size)
+        if len(tiles(self.size, self.size)) == 1:
+            return self.block(everything, everything)
         matrix = np.empty((self.size, self.size))
         for part in tiles(self.size, self.size):
             matrix[part] = self.block(everything[part], everything)
@@ -132,7 +135,8 @@ class LinearGram(Gram):
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
         left = self.rows(rows)
-        return dense(left @ (left if columns is rows else self.rows(columns)).T)
+        with threaded_blas(left.size * len(columns)):
+            return dense(left @ (left if columns is rows else self.rows(columns)).T)
 
     def take(self, rows: Array) -> Gram:
         return LinearGram(self.rows(rows))

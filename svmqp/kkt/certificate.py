@@ -55,6 +55,7 @@ class Evaluation:
                 (longest_row(self._features) + 2) * EPS * math.sqrt(self.squared_norm) * gram.lengths
             )
             self._norm_error = len(w) * EPS * self.squared_norm
+        self._is_constant = not (point.beta if w is None else w).any()
         self._low_parts = np.zeros(problem.size)  # what long double adds to `values`
         self._has_precise_w = False
         self.move_offsets(best_offsets(problem, self.values) if point.offsets is None else point.offsets,
@@ -64,6 +65,8 @@ class Evaluation:
         """Use other offsets. What is judged is always their rounded value in the caller's units."""
         self.outer_offsets = self.problem.outer_offsets(offsets, self.point.w) if are_inner else offsets
         self.offsets = self.problem.inner_offsets(self.outer_offsets, self.point.w)
+        self._latest: Certificate | None = None
+        self._looks = 0
         self._update_residuals()
 
     def _update_residuals(self) -> None:
@@ -74,6 +77,8 @@ class Evaluation:
 
     @property
     def violation_errors(self) -> Array:
+        if self._is_constant:  # v is then one subtraction, whose sign is exact
+            return EPS * np.abs(self.residuals)
         offsets = self.problem.box.per_variable(self.offsets)
         return self.errors + EPS * (np.abs(self._wanted) + np.abs(self.residuals) + np.abs(offsets))
 
@@ -87,12 +92,14 @@ class Evaluation:
 
     def certificate(self, tol: float) -> Certificate:
         """The gap, from ever more careful arithmetic until it is shown to be within `tol` or not."""
-        certificate = self._measure()
-        for is_precise in (False, True):
+        certificate = self._latest or self._measure()
+        while self._looks < 2:
             if certificate.bound <= tol or certificate.gap > _WORTH_A_SECOND_LOOK * tol + 1e-12:
                 break
-            self._look_again(is_precise)
+            self._look_again(is_precise=self._looks == 1)
+            self._looks += 1
             certificate = self._measure()
+        self._latest = certificate
         return certificate
 
     def _look_again(self, is_precise: bool) -> None:

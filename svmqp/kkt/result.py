@@ -190,7 +190,7 @@ class Result:
 
     def _summary(self) -> list[tuple[str, str]]:
         counts, (low, high) = self.counts, self.b_interval
-        points = f"{counts['non_sv']:,} non-SVs, {counts['margin_sv']:,} margin SVs, {counts['bound_sv']:,} bound SVs"
+        points = "{non_sv:,} non-SVs, {margin_sv:,} margin SVs, {bound_sv:,} bound SVs".format(**counts)
         if counts["bound_sv"] and isinstance(self.problem, TwoClasses):
             points += f" ({int(self.misclassified[self.kinds == 'bound_sv'].sum()):,} misclassified)"
         lines = [("problem", repr(self.problem))]

@@ -10,6 +10,7 @@ from scipy.linalg import eigvalsh, lapack
 
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import EPS, Array, Matrix
+from svmqp.runtime.threads import threaded_blas
 
 _SAMPLE = 1000
 
@@ -20,7 +21,8 @@ def is_semidefinite(matrix: Array) -> bool:
         return not matrix.any()
     shifted = np.array(matrix, order="F")
     shifted[np.diag_indices_from(shifted)] += _noise(matrix.diagonal())
-    return bool(lapack.dpotrf(shifted, lower=True, overwrite_a=True, clean=False)[1] == 0)
+    with threaded_blas(len(matrix) ** 3 / 3):
+        return bool(lapack.dpotrf(shifted, lower=True, overwrite_a=True, clean=False)[1] == 0)
 
 
 def least_eigenvalue(matrix: Array) -> float:

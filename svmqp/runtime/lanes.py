@@ -23,7 +23,8 @@ intrinsic: Any = numba.extending.intrinsic  # its annotations count the typing c
 
 
 # Eight registers' worth keeps the multiply-add units busy without spilling.
-EIGHT_REGISTERS = 512 if "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features()) else 256
+_FEATURES = vars(numba.config)["CPU_FEATURES"] or get_host_cpu_features()
+EIGHT_REGISTERS = 512 if "+avx512f" in _FEATURES else 256
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:

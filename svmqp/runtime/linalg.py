@@ -7,21 +7,31 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from svmqp.runtime.arrays import EPS, TINY, Array, Matrix, dense
+from svmqp.runtime.threads import threaded_blas
 
 _CHUNK_ENTRIES = 2**16
 
 
 class RidgeCholesky:
-    """Cholesky of matrix + diag(shift), with the least ridge on top that lets it succeed."""
+    """Cholesky of matrix + diag(shift), with the least ridge on top that lets it succeed.
 
-    def __init__(self, matrix: Array, shift: Array | float = 0.0) -> None:
-        diagonal = matrix.diagonal() + shift
+    With `index`, it is of that principal block.
+    """
+
+    def __init__(self, matrix: Array, shift: Array | float = 0.0, index: Array | None = None) -> None:
+        diagonal = (matrix.diagonal() if index is None else matrix.diagonal()[index]) + shift
         floor = np.maximum(diagonal, TINY + EPS * diagonal.max(initial=0.0) * (diagonal <= 0))
-        self._factor = np.empty_like(matrix, order="C")
+        self._factor = np.empty((len(diagonal), len(diagonal)))
         for ridge in (0.0, 1e-14, 1e-12, 1e-9, 1e-6):
-            self._factor[...] = matrix
-            self._factor.flat[:: len(matrix) + 1] = diagonal + ridge * floor
-            failed = lapack.dpotrf(self._factor.T, lower=True, overwrite_a=True, clean=False)[1]
+            if index is None:
+                self._factor[...] = matrix
+            else:
+                for start in range(0, len(index), 32):  # only the triangle that LAPACK reads
+                    rows = matrix[index[start : start + 32]]
+                    self._factor[start : start + 32, start:] = rows.take(index[start:], axis=1)
+            self._factor.flat[:: len(diagonal) + 1] = diagonal + ridge * floor
+            with threaded_blas(len(diagonal) ** 3 / 3):
+                failed = lapack.dpotrf(self._factor.T, lower=True, overwrite_a=True, clean=False)[1]
             if not failed and np.isfinite(self._factor.trace()):
                 return
         raise ArithmeticError("the matrix is not positive definite")
@@ -46,7 +56,8 @@ def weighted_gram(matrix: Matrix, weights: Array) -> Array:
         chunk = used[start : start + step]
         part = matrix if len(chunk) == rows else matrix[chunk]
         part = dense(part) * np.sqrt(weights[chunk])[:, None]
-        total += part.T @ part
+        with threaded_blas(part.size * columns):
+            total += part.T @ part
     return total
 
 
@@ -57,5 +68,4 @@ def is_worth_keeping_sparse(matrix: Matrix) -> bool:
 
 
 def dot(left: Array, right: Array) -> float:
-    """An inner product that does not wake BLAS's threads, which would then spin beside ours."""
-    return float(left @ right if len(left) < 4096 else np.einsum("i,i", left, right))
+    return float(left @ right)

@@ -1,22 +1,39 @@
-"""Share compiled loops among as many threads as BLAS is allowed."""
+"""Share compiled loops among as many threads as BLAS is allowed, and keep BLAS's own out of the way.
+
+A fit makes thousands of small BLAS calls. Threads do not speed those up, and on a busy machine their
+spinning slows a fit thirtyfold. So BLAS has one thread during a fit, except in large operations.
+"""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-_busy = threading.Lock()
+_LARGE_OPERATION = 1e9  # floating-point operations
+
+
+class _Restraint:
+    """The fits in progress, and the limits that BLAS had before the first of them."""
+
+    def __init__(self) -> None:
+        self.lock, self.helpers = threading.RLock(), threading.Lock()
+        self.fits = 0
+        self.limits: list[int] = []
+
+
+_restraint = _Restraint()
 
 
 @cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -25,8 +42,10 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def _forget_threads() -> None:
-    global _busy
-    _busy = threading.Lock()
+    global _restraint
+    if _restraint.fits:
+        _set_limits(_restraint.limits)
+    _restraint = _Restraint()
     _pool.cache_clear()
 
 
@@ -36,11 +55,50 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count() -> int:
     """BLAS's limit, which threadpoolctl, OMP_NUM_THREADS and joblib's workers all set."""
-    limits = [library.num_threads for library in _blas().lib_controllers]
+    with _restraint.lock:
+        limits = _restraint.limits if _restraint.fits else [library.num_threads for library in _blas()]
     if not limits:  # Apple's Accelerate reports none
         wanted = os.environ.get("OMP_NUM_THREADS", "")
         return int(wanted) if wanted.isdigit() and int(wanted) else os.cpu_count() or 1
     return max(1, *limits)  # the controls set every BLAS alike, but CVXOPT's is built for one thread
+
+
+def _set_limits(limits: list[int]) -> None:
+    for library, limit in zip(_blas(), limits, strict=True):
+        library.set_num_threads(limit)
+
+
+@contextmanager
+def restrained_blas() -> Iterator[None]:
+    """One BLAS thread, until the last of the overlapping fits ends."""
+    state = _restraint
+    with state.lock:
+        if not state.fits:
+            state.limits = [library.num_threads for library in _blas()]
+        state.fits += 1
+    try:
+        _set_limits([1] * len(state.limits))
+        yield
+    finally:
+        with state.lock:
+            state.fits -= 1
+            if not state.fits:
+                _set_limits(state.limits)
+
+
+@contextmanager
+def threaded_blas(operations: float) -> Iterator[None]:
+    """Give BLAS its threads back for one large operation, unless other fits are using the cores."""
+    state = _restraint
+    is_lifted = operations >= _LARGE_OPERATION and state.fits == 1
+    try:
+        if is_lifted:
+            _set_limits(state.limits)
+        yield
+    finally:
+        with state.lock:
+            if is_lifted and state.fits:
+                _set_limits([1] * len(state.limits))
 
 
 def for_ranges(task: Callable[[int, int], object], length: int, step: int) -> None:
@@ -56,7 +114,7 @@ def for_ranges(task: Callable[[int, int], object], length: int, step: int) -> No
             task(start, min(start + step, length))
 
     helpers = min(thread_count(), -(-length // step)) - 1 if length > step else 0
-    if helpers == 0 or not _busy.acquire(blocking=False):
+    if helpers == 0 or not _restraint.helpers.acquire(blocking=False):
         return work()
     futures = []
     try:
@@ -65,7 +123,7 @@ def for_ranges(task: Callable[[int, int], object], length: int, step: int) -> No
     finally:
         for _ in starts:  # after an interruption, leave the helpers nothing to do
             pass
-        _busy.release()
+        _restraint.helpers.release()
         started = [future for future in futures if not future.cancel()]
         wait(started)
     for future in started:
