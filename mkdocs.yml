@@ -1,0 +1,41 @@
+site_name: svmqp
+theme:
+  name: material
+  font: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            merge_init_into_class: true
+            filters: ["!^_"]
+markdown_extensions:
+  - pymdownx.superfences
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - mathematics.md
+  - backends.md
+  - comparing.md
+  - Verifying:
+      - check-my-derivation.md
+      - findings.md
+      - proofs.md
+      - hinge-loss.md
+  - Real work:
+      - estimators.md
+      - command-line.md
+      - data-files.md
+      - model-files.md
+  - teaching.md
+  - limits.md
+  - benchmarks.md
+  - api.md
+  - architecture.md
