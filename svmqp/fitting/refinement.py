@@ -10,13 +10,15 @@ from svmqp.fitting.active_set import Effort, Unbounded
 from svmqp.fitting.separability import raise_if_proof
 from svmqp.fitting.working_sets import WorkingSets, can_use_features, most_working_rows
 from svmqp.formulations import Formulation, HingeProblem, Merge, Point
+from svmqp.kernels.gram import tiles
 from svmqp.kkt import Evaluation, Refinement
+from svmqp.kkt.certificate import linear_errors
 from svmqp.kkt.kinds import BOUND_SV, MARGIN_SV, complementary_kinds, exact_kinds
-from svmqp.runtime.arrays import EPS, Array
+from svmqp.runtime.arrays import EPS, Array, longest_row
 from svmqp.runtime.clock import Deadline
 from svmqp.runtime.linalg import dot
 
-_RETRIES = 3
+_RETRIES = 4
 
 
 def fits_in_memory(merge: Merge, raw: Evaluation) -> bool:
@@ -94,7 +96,7 @@ def _finish(merge: Merge, search: WorkingSets, tol: float) -> Evaluation:
     problem = merge.problem
     noise = _margin_noise(search)
     if not problem.is_hard and _is_lopsided(search, noise, tol):
-        search.overshoot = 4 * noise
+        search.overshoot = 4 * noise + _cheap_allowance(search, tol)
         search.optimise()
     best = latest = _evaluate(merge, search)
     for retry in range(_RETRIES):
@@ -104,7 +106,7 @@ def _finish(merge: Merge, search: WorkingSets, tol: float) -> Evaluation:
         is_free = problem.box.is_free(search.beta)
         if search.w is None:
             search.values = latest.values[merge.members]
-        elif can_use_features(problem, when_slow=True):
+        elif retry and can_use_features(problem, when_slow=True):
             search.uses_features = True
         if is_free.any() and not problem.is_hard and _is_lopsided(search, np.inf, tol):
             observed = np.abs(latest.violations + search.overshoot) + latest.violation_errors
@@ -122,10 +124,20 @@ def _margin_noise(search: WorkingSets) -> float:
         return 0.0
     noise = float(search.noise()[free].max()) + EPS * float(np.abs(search.full_offsets).max())
     if search.w is not None and problem.gram.features is not None:
-        noise += 2 * EPS * float((abs(problem.gram.features[free]) @ np.abs(search.w)).max())
+        features = problem.gram.features
+        parts = tiles(len(free), 16 * longest_row(features))
+        noise += 2 * EPS * max(float((abs(features[free[p]]) @ np.abs(search.w)).max()) for p in parts)
         if problem.shift is not None:
             noise += EPS / 4 * dot(np.abs(problem.shift), np.abs(search.w))
     return noise
+
+
+def _cheap_allowance(search: WorkingSets, tol: float) -> float:
+    """Wide data is slow in long double. Clear the certificate's first error bound, if that costs little."""
+    if search.w is None or search.uses_features:
+        return 0.0
+    error = float(linear_errors(search.problem.gram, search.w).max())
+    return error if error < 0.02 * min(tol, 1e-9) * np.abs(search.problem.targets).max() else 0.0
 
 
 def _is_lopsided(search: WorkingSets, noise: float, tol: float) -> bool:

@@ -181,16 +181,13 @@ class WorkingSets:
         if self.w is None:
             return False
         combined = self._features.T @ self.beta
+        excess = np.abs(combined - self.w) - 1e-12 * math.sqrt(dot(self.w, self.w))
+        if not (excess > 0).any():
+            return False
         support = np.flatnonzero(self.beta)
         sample = support[:: max(1, len(support) // 2000)]
-        rounding = (
-            32
-            * EPS
-            * (abs(self._features[sample]).T @ np.abs(self.beta[sample]))
-            * len(support)
-            / max(len(sample), 1)
-        )
-        has_strayed = np.abs(combined - self.w) > rounding + 1e-12 * math.sqrt(dot(self.w, self.w))
+        sizes = abs(self._features[sample]).T @ np.abs(self.beta[sample])
+        has_strayed = excess > 32 * EPS * sizes * len(support) / max(len(sample), 1)
         if has_strayed.any():
             self._set_w(np.where(has_strayed, combined, self.w))
         return bool(has_strayed.any())

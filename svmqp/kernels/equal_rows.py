@@ -18,9 +18,8 @@ def first_equal_rows(points: Matrix) -> Array:
     rows = np.flatnonzero(first != np.arange(len(first)))
     if len(rows):
         seen: dict[bytes, int] = {}
-        for row in rows[
-            np.ravel((points[rows] != points[first[rows]]).sum(axis=1)) > 0
-        ]:  # only the keys agree
+        differs = np.ravel((points[rows] != points[first[rows]]).sum(axis=1)) > 0  # only the keys agree
+        for row in rows[differs]:
             first[row] = seen.setdefault(_contents(points, row), row)
     return first
 

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from svmqp.kernels import loops
 from svmqp.kernels.functions import RBF, Polynomial
-from svmqp.runtime.arrays import Array, Matrix, dense, squared_row_norms
+from svmqp.runtime.arrays import Array, Matrix, dense, squared_row_norms, take_rows
 from svmqp.runtime.threads import for_ranges, threaded_blas
 
 _LONG_ROW = 96  # from this many stored entries a row, BLAS wins on dense data
@@ -40,6 +40,7 @@ class FastBlocks:
         self._row_length = (points.nnz if sp.issparse(points) else np.count_nonzero(points)) / rows
         is_long = self._row_length > max(_LONG_ROW, columns / 8)
         self._is_fused = not is_long and columns <= _MOST_COLUMNS
+        self.is_worth_caching = self._row_length > _LONG_ROW or not self._is_fused
         self._points: Any = _compressed(points) if self._is_fused else dense(points) if is_long else points
         self._offsets, self._columns = offsets, columns
         self._by_precision: dict[Any, tuple[Any, ...]] = {}
@@ -47,21 +48,24 @@ class FastBlocks:
     def summation_depth(self, sources: int) -> int:
         """The most additions that one term of a product passes through."""
         if self._is_fused:
-            return loops.RUN + 3
-        return min(sources, _BLAS_SOURCES) + sources // _BLAS_SOURCES + 1
+            return loops.RUN + 4
+        return min(sources, _BLAS_SOURCES) + sources // _BLAS_SOURCES + 5
 
     def block(self, rows: Array, columns: Array, dtype: Any) -> Array:
-        data = self._in_precision(dtype)
-        if not self._is_fused:
-            with threaded_blas(len(rows) * len(columns) * self._row_length):
-                return self._blas_block(data, rows, columns)
         out = np.empty((len(rows), len(columns)), dtype)
+        self.fill(rows, columns, out)
+        return out
+
+    def fill(self, rows: Array, columns: Array, out: Array) -> None:
+        """Write a block into `out`, in its precision."""
+        data = self._in_precision(out.dtype.type)
+        if not self._is_fused:
+            return self._fill_by_blas(data, rows, columns, out)
 
         def fill(start: int, stop: int) -> None:
             loops.fill_block(*data, self._columns, self._degree, rows, columns, start, stop, out)
 
         for_ranges(fill, len(columns), self._task_length(len(rows)))
-        return out
 
     def product(self, coef: Array, sources: Array, targets: Array, dtype: Any) -> Array:
         data, coef = self._in_precision(dtype), coef.astype(dtype)
@@ -109,12 +113,16 @@ class FastBlocks:
                 self._by_precision[dtype] = (self._points.astype(dtype, copy=False), offsets)
         return self._by_precision[dtype]
 
-    def _blas_block(self, data: tuple[Any, ...], rows: Array, columns: Array) -> Array:
+    def _fill_by_blas(self, data: tuple[Any, ...], rows: Array, columns: Array, out: Array) -> None:
         points, offsets = data
         left = points[rows]
-        block = np.ascontiguousarray(dense(left @ (left if columns is rows else points[columns]).T))
-        loops.finish_block(block, offsets[rows], offsets[columns], self._degree)
-        return block
+        right = left if columns is rows else take_rows(points, columns)
+        if sp.issparse(points):
+            out[:] = dense(left @ right.T)
+        else:
+            with threaded_blas(4 * left.size * len(columns)):
+                np.matmul(left, right.T, out=out)
+        loops.finish_block(out, offsets[rows], offsets[columns], self._degree)
 
 
 def _compressed(points: Matrix) -> tuple[Array, Array, Array]:

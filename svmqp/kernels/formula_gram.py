@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from svmqp.kernels.equal_rows import first_equal_values
 from svmqp.kernels.functions import RBF, Polynomial, Sigmoid
 from svmqp.kernels.gram import Gram, require_finite
+from svmqp.runtime import memory
 from svmqp.runtime.arrays import (
     EPS,
     ROUNDOFF,
@@ -26,6 +27,7 @@ from svmqp.runtime.arrays import (
 
 if TYPE_CHECKING:
     from svmqp.kernels.fast_blocks import FastBlocks
+    from svmqp.kernels.row_cache import RowCache
 
 SMALL = 400  # up to this many rows, plain numpy is quick, and no compiler is loaded
 _ROUGH_EPS = float(np.finfo(np.float32).eps)
@@ -112,7 +114,7 @@ class FormulaGram(Gram):
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
         if self.fast:
-            return self.fast.block(rows, columns, self._dtype(rough))
+            return self._source(self.fast, may_cache=False).block(rows, columns, self._dtype(rough))
         if self.size <= SMALL:
             return self._small_matrix[rows][:, columns]
         return self.kernel.matrix(self.points[rows], self.points[columns])
@@ -120,14 +122,25 @@ class FormulaGram(Gram):
     def product(self, coef: Array, sources: Array, targets: Array, rough: bool = False) -> Array:
         if not self.fast:
             return super().product(coef, sources, targets)
+        source = self._source(self.fast, may_cache=len(sources) * len(targets) > self.size)
         if len(sources) * len(targets) < 100 * self.size or not self._has_many_twins:
-            return self.fast.product(coef, sources, targets, self._dtype(rough))
+            return source.product(coef, sources, targets, self._dtype(rough))
         sums, values = np.zeros(self.size, np.float64 if rough else np.longdouble), np.zeros(self.size)
         np.add.at(sums, self.twins[sources], coef.astype(sums.dtype))
         values[self.twins[targets]] = 1
         sources, distinct = np.flatnonzero(sums != 0), np.flatnonzero(values != 0)
-        values[distinct] = self.fast.product(sums[sources], sources, distinct, self._dtype(rough))
+        values[distinct] = source.product(sums[sources], sources, distinct, self._dtype(rough))
         return values[self.twins[targets]]
+
+    def _source(self, fast: FastBlocks, may_cache: bool) -> FastBlocks | RowCache:
+        caches = memory.caches()
+        if caches is None or not fast.is_worth_caching:
+            return fast
+        if may_cache and fast not in caches:
+            from svmqp.kernels.row_cache import RowCache
+
+            caches[fast] = RowCache(fast, self.twins)
+        return caches.get(fast, fast)
 
     @cached_property
     def _has_many_twins(self) -> bool:

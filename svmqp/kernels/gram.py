@@ -12,11 +12,21 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.kernels.equal_rows import first_equal_rows
 from svmqp.runtime import memory
-from svmqp.runtime.arrays import EPS, WIDE_EPS, Array, Matrix, dense, squared_row_norms
+from svmqp.runtime.arrays import (
+    EPS,
+    WIDE_EPS,
+    Array,
+    Matrix,
+    dense,
+    squared_row_norms,
+    stored_entries,
+    take_rows,
+)
 from svmqp.runtime.definiteness import negative_eigenvalue
 from svmqp.runtime.threads import threaded_blas
 
 _TILE_ENTRIES = 2**21
+_FEW_ROWS = 1000
 ASYMMETRY_FROM_ROUNDING = 1e-10
 
 
@@ -134,12 +144,18 @@ class LinearGram(Gram):
         return require_finite(squared_row_norms(self.features))
 
     def block(self, rows: Array, columns: Array, rough: bool = False) -> Array:
-        left = self.rows(rows)
-        with threaded_blas(left.size * len(columns)):
-            return dense(left @ (left if columns is rows else self.rows(columns)).T)
+        if self.size <= _FEW_ROWS and 8 * self.size**2 < stored_entries(self.features):
+            return self._whole[np.ix_(rows, columns)]
+        left = take_rows(self.features, rows)
+        return _dot_products(left, left if columns is rows else take_rows(self.features, columns))
+
+    @cached_property
+    def _whole(self) -> Array:
+        """Of very wide data, K is small beside X and slow to compute, so it is kept."""
+        return _dot_products(self.features, self.features)
 
     def take(self, rows: Array) -> Gram:
-        return LinearGram(self.rows(rows))
+        return LinearGram(take_rows(self.features, rows))
 
     def product(self, coef: Array, sources: Array, targets: Array, rough: bool = False) -> Array:
         w = self.combine(coef, sources)
@@ -151,9 +167,10 @@ class LinearGram(Gram):
             return self.features[sources].T @ coef
         return self.features.T @ np.bincount(sources, coef, self.size)
 
-    def rows(self, rows: Array) -> Matrix:
-        is_all = len(rows) == self.size and np.array_equal(rows, np.arange(self.size))
-        return self.features if is_all else self.features[rows]
+
+def _dot_products(left: Matrix, right: Matrix) -> Array:
+    with threaded_blas(left.size * right.shape[0]):
+        return dense(left @ right.T)
 
 
 class MatrixGram(Gram):

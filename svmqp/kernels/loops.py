@@ -171,6 +171,29 @@ def finish_block(block: Array, row_offsets: Array, column_offsets: Array, degree
 
 
 @compiled
+def combine_rows(coef: Array, slots: Array, rows: Array, out: Array, start: int, stop: int) -> None:
+    """out[j] = Σᵢ coef[i]·rows[slots[i], j] for start ≤ j < stop, summed as `fill_expansion` does."""
+    total, lost, part = out[start:stop], np.zeros(stop - start), np.zeros(stop - start)
+    for run in range(0, len(coef), RUN):
+        for i in range(run, min(run + RUN, len(coef))):
+            row, factor = rows[slots[i], start:stop], coef[i]
+            for j in range(len(part)):
+                part[j] += factor * row[j]
+        for j in range(len(part)):
+            term = part[j] + lost[j]
+            total[j], lost[j], part[j] = total[j] + term, term - ((total[j] + term) - total[j]), 0.0
+
+
+@compiled
+def copy_entries(rows: Array, slots: Array, columns: Array, out: Array) -> None:
+    """out[i, j] = rows[slots[i], columns[j]], wherever the slot is not negative."""
+    for i in np.flatnonzero(slots >= 0):
+        row = rows[slots[i]]
+        for j in range(len(columns)):
+            out[i, j] = row[np.uint64(columns[j])]
+
+
+@compiled
 def gather_rows(
     starts: Array, columns: Array, values: Array, offsets: Array, rows: Array
 ) -> tuple[Array, Array, Array, Array]:

@@ -18,9 +18,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.formulations import HingeProblem, Point
-from svmqp.kernels.gram import tiles
+from svmqp.kernels.gram import Gram, tiles
 from svmqp.runtime.arrays import EPS, WIDE_EPS, Array, Matrix, longest_row
-from svmqp.runtime.linalg import dot
+from svmqp.runtime.linalg import dot, row_product_depth, row_products
 
 _WORTH_A_SECOND_LOOK = 1000  # times tol: a larger gap is not down to rounding
 _MOST_LONG_DOUBLE_OPERATIONS = 3e9  # about ten seconds
@@ -50,10 +50,8 @@ class Evaluation:
             self._norm_error = dot(np.abs(point.beta), self.errors)
         else:
             self._features: Matrix = gram.features
-            self.values, self.squared_norm = self._features @ w, dot(w, w)
-            self.errors = (
-                (longest_row(self._features) + 2) * EPS * math.sqrt(self.squared_norm) * gram.lengths
-            )
+            self.values, self.squared_norm = row_products(self._features, w), dot(w, w)
+            self.errors = linear_errors(gram, w)
             self._norm_error = len(w) * EPS * self.squared_norm
         self._is_constant = not (point.beta if w is None else w).any()
         self._low_parts = np.zeros(problem.size)  # what long double adds to `values`
@@ -212,6 +210,11 @@ class Evaluation:
             cost += 2 * size * (slopes[able].min() if len(able) else slopes.max())
             movement += size * self.problem.gram.lengths[member].max()
         return cost, movement
+
+
+def linear_errors(gram: Gram, w: Array) -> Array:
+    """The bound on the rounding of each w·x that the certificate starts from."""
+    return (row_product_depth(gram.features) + 2) * EPS * math.sqrt(dot(w, w)) * gram.lengths
 
 
 def best_offsets(problem: HingeProblem, values: Array) -> Array:

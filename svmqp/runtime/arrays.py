@@ -92,6 +92,12 @@ def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
+def take_rows(matrix: Matrix, rows: Array) -> Matrix:
+    """matrix[rows], which is not a copy if that is all of it."""
+    is_all = len(rows) == matrix.shape[0] and np.array_equal(rows, np.arange(len(rows)))
+    return matrix if is_all else matrix[rows]
+
+
 def stored_entries(matrix: Matrix) -> int:
     return int(matrix.size)  # scipy counts stored entries, numpy all of them
 

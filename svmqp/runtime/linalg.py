@@ -6,10 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from svmqp.runtime.arrays import EPS, TINY, Array, Matrix, dense
+from svmqp.runtime.arrays import EPS, TINY, Array, Matrix, dense, longest_row
 from svmqp.runtime.threads import threaded_blas
 
 _CHUNK_ENTRIES = 2**16
+_PIECE = 512
 
 
 class RidgeCholesky:
@@ -65,6 +66,20 @@ def is_worth_keeping_sparse(matrix: Matrix) -> bool:
     """Whether sparse loops beat BLAS on this matrix by enough to justify loading a compiler."""
     rows, columns = matrix.shape
     return bool(sp.issparse(matrix) and matrix.nnz < 0.2 * rows * columns and rows * columns**2 > 1e7)
+
+
+def row_products(matrix: Matrix, vector: Array) -> Array:
+    """matrix @ vector. Long dense rows are summed in pieces, for the sake of `row_product_depth`."""
+    columns = matrix.shape[1]
+    if sp.issparse(matrix) or columns <= 2 * _PIECE:
+        return matrix @ vector
+    return sum(matrix[:, i : i + _PIECE] @ vector[i : i + _PIECE] for i in range(0, columns, _PIECE))
+
+
+def row_product_depth(matrix: Matrix) -> int:
+    """The most roundings that one term of `row_products` passes through."""
+    terms = longest_row(matrix)
+    return terms if sp.issparse(matrix) or terms <= 2 * _PIECE else _PIECE + terms // _PIECE + 1
 
 
 def dot(left: Array, right: Array) -> float:

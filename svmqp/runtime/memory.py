@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from svmqp.errors import TooLargeError
 
@@ -18,6 +19,7 @@ _CGROUP_FILES = (
     ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss"),
 )
 _kernel_cap: ContextVar[float] = ContextVar("kernel_cap", default=math.inf)
+_caches: ContextVar[dict[Any, Any] | None] = ContextVar("caches", default=None)
 
 SMALLER_ROUTE = "backend='smo' with formulation='dual' works in bounded memory; backend='auto' finds a route"
 
@@ -63,14 +65,28 @@ def kernel_budget(wanted: float) -> float:
     return budget if budget <= _ALWAYS_FITS else min(budget, available() / 2)
 
 
+def set_aside(wanted: float) -> float:
+    """Take part of the kernel budget until the enclosing `kernel_cap` ends. Refinement needs the rest."""
+    size = min(kernel_budget(2 * wanted) / 2, _kernel_cap.get() / 8)
+    _kernel_cap.set(_kernel_cap.get() - size)
+    return size
+
+
 @contextmanager
 def kernel_cap(mebibytes: float | None) -> Iterator[None]:
-    """Cap kernel memory for the calling thread."""
-    token = _kernel_cap.set(_kernel_cap.get() if mebibytes is None else mebibytes * MIB)
+    """Cap kernel memory for the calling thread, and let it keep caches meanwhile."""
+    cap_token = _kernel_cap.set(_kernel_cap.get() if mebibytes is None else mebibytes * MIB)
+    caches_token = _caches.set({})
     try:
         yield
     finally:
-        _kernel_cap.reset(token)
+        _kernel_cap.reset(cap_token)
+        _caches.reset(caches_token)
+
+
+def caches() -> dict[Any, Any] | None:
+    """A store that is freed when the enclosing `kernel_cap` ends; None outside one."""
+    return _caches.get()
 
 
 def _text(size: float) -> str:

@@ -1,0 +1,63 @@
+"""Keep kernel rows for the length of one fit, where they cost far more to compute than to read."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from svmqp.kernels import loops
+from svmqp.kernels.fast_blocks import FastBlocks
+from svmqp.runtime import memory
+from svmqp.runtime.arrays import Array
+from svmqp.runtime.threads import for_ranges
+
+_ROWS_PER_FILL = 512
+_LEAST_COLUMNS_PER_TASK = 1024
+
+
+class RowCache:
+    """Rows in float64, so that the search and the certificate share them. Once full, it takes no more.
+
+    `twins` names the first row that equals each; equal rows and columns are held once.
+    """
+
+    def __init__(self, blocks: FastBlocks, twins: Array) -> None:
+        self._blocks = blocks
+        self._distinct, self._places = np.unique(twins, return_inverse=True)
+        count = len(self._distinct)
+        capacity = int(memory.set_aside(8.0 * count**2)) // (8 * count)
+        self._rows, self._used = np.empty((capacity, count)), 0
+        self._slots = np.full(count, -1)
+
+    def product(self, coef: Array, sources: Array, targets: Array, dtype: Any) -> Array:
+        self._fill(sources)
+        slots = self._slots[self._places[sources]]
+        is_held = slots >= 0
+        sums = np.zeros(len(self._distinct))
+        add = partial(loops.combine_rows, coef[is_held].astype(np.float64), slots[is_held], self._rows, sums)
+        for_ranges(add, len(sums), max(_LEAST_COLUMNS_PER_TASK, 2**19 // max(len(coef), 1)))
+        out = sums[self._places[targets]]
+        if not is_held.all():
+            out += self._blocks.product(coef[~is_held], sources[~is_held], targets, dtype)
+        return out
+
+    def block(self, rows: Array, columns: Array, dtype: Any) -> Array:
+        slots = self._slots[self._places[rows]]
+        if 2 * np.count_nonzero(slots >= 0) <= len(rows):
+            return self._blocks.block(rows, columns, dtype)
+        out = np.empty((len(rows), len(columns)), dtype)
+        loops.copy_entries(self._rows, slots, self._places[columns], out)
+        if (slots < 0).any():
+            out[slots < 0] = self._blocks.block(rows[slots < 0], columns, dtype)
+        return out
+
+    def _fill(self, sources: Array) -> None:
+        places = np.unique(self._places[sources])
+        new = places[self._slots[places] < 0][: len(self._rows) - self._used]
+        for start in range(0, len(new), _ROWS_PER_FILL):
+            part = new[start : start + _ROWS_PER_FILL]
+            slots = slice(self._used, self._used + len(part))
+            self._blocks.fill(self._distinct[part], self._distinct, self._rows[slots])
+            self._slots[part], self._used = np.arange(slots.start, slots.stop), slots.stop
