@@ -200,3 +200,49 @@ def test_a_libsvm_file_with_rounded_and_repeated_rows(tmp_path, kernel):
     assert codes(svmqp.audit(X, y, C=5, model=model))[0] == "different_c"
     with pytest.raises(svmqp.InputError, match="matches no row"):
         svmqp.audit(1.01 * X, y, C=2, model=model)
+
+
+@pytest.mark.parametrize("kernel", ["linear", svmqp.Polynomial(1, 1.0, 0.0)])
+def test_a_slightly_negative_alpha_that_moves_w_is_wrong(kernel):
+    # The first two rows give α = ½ and w = 1. The far row's α adds −4e-7·1e7, which turns w to −3.
+    X, y = np.array([[-1.0], [1.0], [1e7]]), np.array([-1, 1, 1])
+    assert svmqp.audit(X, y, kernel=kernel, alpha=[0.5, 0.5, 0.0]).ok
+    assert not svmqp.audit(X, y, kernel=kernel, alpha=[0.5 - 4e-7, 0.5, -4e-7]).ok
+
+
+def test_every_optimal_alpha_passes_on_long_rows():
+    # Each positive row has a negative twin, so w = 0 once the twins are at C and the rest at 0. Here the
+    # negative rows have a second copy, and any split of α between the two copies is optimal.
+    random = np.random.default_rng(0)
+    points, split = 1e8 * random.normal(size=(20, 2)), random.random(20)
+    X, y = np.vstack([points] * 3), np.repeat([1, -1, -1], 20)
+    assert svmqp.audit(X, y, alpha=np.concatenate([np.ones(20), split, 1 - split])).ok
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hard_margin_far_from_the_origin_with_alpha_and_b(seed):
+    X, y = np.random.default_rng(seed).normal(size=(4, 6)) + 1e5, np.array([-1, -1, 1, 1])
+    exact = svmqp.prove(svmqp.fit(X, y, math.inf), binary=True)
+    alpha, b = np.array(exact.alpha, dtype=float), float(exact.b)
+    assert svmqp.audit(X, y, math.inf, alpha=alpha, b=b).ok
+    assert "margin_violated" in codes(svmqp.audit(X, y, math.inf, alpha=alpha, b=b + 1e-3))
+
+
+@pytest.mark.parametrize("C", [1e10, math.inf])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_svc_with_a_huge_c_is_a_hard_margin(kernel, C):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(40, 3))
+    y = np.sign(X[:, 0] + (kernel == "rbf") * random.normal(size=40))
+    model = SVC(C=1e10, kernel=kernel, tol=1e-10).fit(X, y)
+    assert svmqp.audit(X, y, C, model=model).ok
+    model.intercept_ = model.intercept_ + 1e-2
+    assert not svmqp.audit(X, y, C, model=model).ok
+
+
+def test_a_w_that_the_gap_cannot_see_is_pointed_out():
+    # Both α are at C, so w = 2e-4, and the objective 2 − 2e-8 rises by only 8e-8 at −w.
+    X, y = [[-1e-4], [1e-4]], [-1, 1]
+    assert any("200% away" in note for note in svmqp.audit(X, y, w=[-2e-4]).notes)
+    assert not any("away" in note for note in svmqp.audit(X, y, w=[2e-4]).notes)
+    assert not svmqp.audit(X, y, w=[-2e-4], tol=1e-9).ok

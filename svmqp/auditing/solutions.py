@@ -17,7 +17,7 @@ from svmqp.auditing.verdict import Verdict
 from svmqp.errors import NotSeparableError
 from svmqp.fitting.pipeline import train
 from svmqp.formulations import Classification
-from svmqp.kkt import Evaluation
+from svmqp.kkt import Evaluation, Result
 from svmqp.kkt.conditions import check_conditions
 from svmqp.runtime.arrays import Array
 
@@ -45,6 +45,7 @@ def audit_solution(
             report.findings = _findings(verdict, known)
             return report
     report.notes += verdict.notes
+    report.notes += _distant_w(answer, optimum, tol)
     low, high = optimum.b_interval
     if low < high:
         report.notes.append(f"b is not unique: any value from {low:.6g} to {high:.6g} is optimal.")
@@ -56,6 +57,20 @@ def audit_solution(
     if known and STOPPED_EARLY not in known:
         report.notes.append("The model solved a different problem, but here the two have the same optimum.")
     return report
+
+
+def _distant_w(answer: Answer, optimum: Result, tol: float) -> list[str]:
+    """With a small C or small features, ½‖w‖² is so little of the objective that the gap hardly sees w."""
+    if answer.w is None or optimum.w is None:
+        return []
+    distance, length = np.linalg.norm(answer.w - optimum.w), np.linalg.norm(optimum.w)
+    share = length**2 / optimum.primal_objective
+    if distance <= LOOSE * length or share <= optimum.gap_bound:  # the optimum's w may be zero
+        return []
+    return [
+        f"w is {distance / length:.0%} away from the optimum's, but ‖w‖² is only {share:.0e} of the "
+        f"objective, so a gap of {tol:g} cannot show that. Lower tol, or scale the features, to test w."
+    ]
 
 
 def _unusable_numbers(answer: Answer) -> list[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class Verdict:
         self.is_dual_only = answer.w is None and answer.b is None
         self._slack = max(tol, 64 * EPS)  # floats can be no more feasible than this
         self.notes: list[str] = []
+        self._is_float32_noise = False
         self.gap, self.bound = self._gap()
         self._breaches = breaches(self.given, optimum.primal_objective)
         self.infeasibilities = self._infeasibilities()
@@ -64,7 +66,8 @@ class Verdict:
         if self.is_dual_only:
             return min((own.gap, own.bound), self._dual_gap(), key=lambda pair: pair[1])
         if own.bound > self.tol:
-            for other in (self._stretched(), self._with_exact_w()):
+            exact = None if self._with_exact_w is None else self._with_exact_w.certificate(self.tol)
+            for other in (self._stretched(self.tol), exact):
                 if other is not None and other.bound <= self.tol:
                     self.notes.append(
                         f"Rounding, multiplied by C, makes the gap of these very digits {own.gap:.1e}; "
@@ -72,10 +75,11 @@ class Verdict:
                     )
                     return other.gap, other.bound
             if (
-                own.gap**2 <= self.tol
-                and self._has_only_float32_noise()
+                self._has_only_float32_noise()
+                and min(own.gap, (self._stretched(math.sqrt(self.tol)) or own).gap) ** 2 <= self.tol
                 and (dual := self._dual_gap())[1] <= self.tol
             ):
+                self._is_float32_noise = True
                 self.notes.append(
                     "The gap above is α's. The margins are off by no more than the rounding of a float32 "
                     "kernel, which LIBSVM and scikit-learn use; with that counted, the classifier's gap is "
@@ -85,23 +89,33 @@ class Verdict:
         return own.gap, own.bound
 
     def _dual_gap(self) -> tuple[float, float]:
-        """The optimal primal value less this α's dual value, in a form that does not cancel."""
-        gram, scale = self.problem._problem.gram, abs(self.optimum.primal_objective)
-        change = self.given.feasible_beta - self.best.feasible_beta
-        moved = np.flatnonzero(change)
-        change = change[moved]
-        loss = dot(change, gram.product(change, moved, moved) / 2 - self.best.residuals[moved])
-        error = dot(
-            np.abs(change), gram.product_error(change, moved, moved) + self.best.violation_errors[moved]
-        )
-        if not math.isfinite(loss + error + scale):
+        """The optimal primal value less this α's dual value, with a charge for making α feasible."""
+        feasible, scale = self.given.feasible_beta, abs(self.optimum.primal_objective)
+        if self.optimum.w is not None:  # with w at hand, no kernel values need cancel
+            certificate = self._certificate(replace(self.best.point, beta=feasible), feasible)
+            gap, bound = certificate.gap, certificate.bound
+        else:
+            loss, error = self._loss(feasible - self.best.feasible_beta, self.best)
+            gap, bound = self.optimum.gap + loss / scale, self.optimum.gap_bound + (loss + error) / scale
+        # On long rows, an infeasibility that is tiny beside α can still move Σαyφ a long way.
+        drift, error = self._loss(self.given.point.beta - feasible, None)
+        if not math.isfinite(bound + drift + error + scale):
             return math.inf, math.inf
-        return max(self.optimum.gap + loss / scale, 0.0), self.optimum.gap_bound + (loss + error) / scale
+        return max(gap + drift / scale, 0.0), bound + (drift + error) / scale
 
-    def _stretched(self) -> Certificate | None:
-        """Margins a hair short of 1 cost C each. Stretching w and b by less than tol removes that."""
+    def _loss(self, change: Array, start: Evaluation | None) -> tuple[float, float]:
+        """The fall in dual value as β changes from `start`, or ½‖Σ change·φ‖² without one; and its error."""
+        gram, moved = self.problem._problem.gram, np.flatnonzero(change)
+        change = change[moved]
+        slopes, errors = gram.product(change, moved, moved) / 2, gram.product_error(change, moved, moved)
+        if start is not None:
+            slopes, errors = slopes - start.residuals[moved], errors + start.violation_errors[moved]
+        return dot(change, slopes), dot(np.abs(change), errors)
+
+    def _stretched(self, most: float) -> Certificate | None:
+        """Margins a hair short of 1 cost C each. Stretching w and b by less than `most` removes that."""
         point, shortfalls = self.given.point, self.given.violations + self.given.violation_errors
-        shortfalls = shortfalls[(shortfalls > 0) & (shortfalls < self.tol)]
+        shortfalls = shortfalls[(shortfalls > 0) & (shortfalls < most)]
         if self.problem._problem.is_hard or not len(shortfalls):
             return None
         factor = 1 + 1.01 * shortfalls.max() + 2 * self.given.violation_errors.max()
@@ -110,13 +124,14 @@ class Verdict:
             return self._certificate(Point(factor * point.beta, offsets), self.given.feasible_beta)
         return self._certificate(replace(point, offsets=offsets, w=factor * point.w))
 
-    def _with_exact_w(self) -> Certificate | None:
+    @cached_property
+    def _with_exact_w(self) -> Evaluation | None:
         """Σαyx can cancel so badly that rounding α moves it. The optimum's w stands in if that is all."""
         if self.answer.w is not None or self.optimum.w is None:
             return None
         if not self._is_sum_of_rows(self.optimum.w):
             return None
-        return self._certificate(replace(self.given.point, w=self.optimum.w))
+        return Evaluation(self.problem._problem, replace(self.given.point, w=self.optimum.w))
 
     def _is_sum_of_rows(self, w: Array) -> bool:
         """Whether w = Σαyx, up to the rounding of that sum."""
@@ -161,10 +176,15 @@ class Verdict:
                 places = (f"w[{j}] is {w[j]:.6g}, not {implied[j]:.6g}" for j in worst)
                 message = f"w = Σαyx fails: {listing(places, int((excess > 0).sum()))}."
                 findings.append(Finding("w_inconsistent", message))
-        if self.problem._problem.is_hard and not self.is_dual_only:
+        if self.problem._problem.is_hard and not self.is_dual_only and not self._rounding_explains_margins():
             margins = 1 - self.given.violations
             findings += self._rows("margin_violated", "margin_feasibility", "y·f(x) ≥ 1", "y·f(x)", margins)
         return findings
+
+    def _rounding_explains_margins(self) -> bool:
+        """The rounding that the gap allows for must not come back as a broken hard margin."""
+        exact, is_live = self._with_exact_w, self.problem._problem.costs > 0
+        return self._is_float32_noise or exact is not None and exact.violations[is_live].max() <= self._slack
 
     def _rows(self, code: Violation, condition: str, formula: str, name: str, values: Array) -> list[Finding]:
         amounts = self._breaches[condition][1]
