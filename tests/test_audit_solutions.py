@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC, NuSVC
 
 import svmqp
@@ -246,3 +249,16 @@ def test_a_w_that_the_gap_cannot_see_is_pointed_out():
     assert any("200% away" in note for note in svmqp.audit(X, y, w=[-2e-4]).notes)
     assert not any("away" in note for note in svmqp.audit(X, y, w=[2e-4]).notes)
     assert not svmqp.audit(X, y, w=[-2e-4], tol=1e-9).ok
+
+
+def test_a_model_with_a_callable_kernel():
+    X, y = overlapping()
+    model = SVC(kernel=lambda A, B: (A @ B.T + 1) ** 2, tol=1e-10).fit(X, y)
+    assert svmqp.audit(X, y, model=model).ok
+    assert not svmqp.audit(2 * X, y, model=model).ok
+
+
+def test_a_model_inside_a_search_and_nested_pipelines():
+    X, y = overlapping()
+    search = GridSearchCV(make_pipeline(StandardScaler(), SVC(tol=1e-10)), {"svc__C": [0.5, 2]}, cv=2)
+    assert svmqp.audit(X, y, model=make_pipeline("passthrough", search).fit(X, y)).ok

@@ -45,8 +45,9 @@ def audit(
         w: The weights, for the linear kernel.
         b: The intercept in f(x) = w·φ(x) + b.
         tol: The relative duality gap, and the relative infeasibility, that a solution may have.
-        model: A fitted two-class `SVC` of scikit-learn or svmqp, a `LinearSVC`, a pipeline that ends in one,
-            or what `load_libsvm` returns. A LIBSVM file does not record C, so pass that too.
+        model: A fitted two-class `SVC` of scikit-learn or svmqp, a `LinearSVC`, a pipeline or a parameter
+            search that ends in one, or what `load_libsvm` returns. A LIBSVM file does not record C, so pass
+            that too.
         qp: Your own matrices, for the primal or the dual. They must agree up to rounding.
         sample_weight: Multiplies C row by row. Models do not record it, so pass what `fit` was given.
 

@@ -38,14 +38,18 @@ class Reading:
 
 
 def last_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """A pipeline's SVM and the rows as that sees them; any other model and X as they are."""
-    if not hasattr(model, "steps"):
-        return model, X
-    _require_two_class_svm(model[-1])
+    """The SVM inside any pipelines and parameter searches, and the rows as it sees them."""
+    transformers = []
+    while hasattr(model := getattr(model, "best_estimator_", model), "steps"):
+        transformers += [model[:-1]] if len(model) > 1 else []
+        model = model[-1]
+    _require_two_class_svm(model)
     try:
-        return model[-1], model[:-1].transform(X) if len(model) > 1 else X
+        for transformer in transformers:
+            X = transformer.transform(X)
     except ValueError as error:
         raise InputError(f"the pipeline cannot transform X: {error}") from error
+    return model, X
 
 
 def read_model(model: Any, X: Any, y: Any, sample_weight: Any) -> Reading:
@@ -58,8 +62,9 @@ def read_model(model: Any, X: Any, y: Any, sample_weight: Any) -> Reading:
             f"y has the classes {classes.tolist()}, but the model has {np.asarray(model.classes_).tolist()}"
         )
     is_file = getattr(model, "from_libsvm_", False)
-    if not is_file and X.shape[1] != model.n_features_in_:
-        raise InputError(f"X has {X.shape[1]} columns, but the model was trained on {model.n_features_in_}")
+    columns = getattr(model, "n_features_in_", X.shape[1])  # not recorded with a callable kernel
+    if not is_file and X.shape[1] != columns:
+        raise InputError(f"X has {X.shape[1]} columns, but the model was trained on {columns}")
     weights = weights * _class_weights(model, classes, signs, sample_weight)[(signs > 0).astype(np.intp)]
     b = float(np.ravel(model.intercept_)[0])
     if not hasattr(model, "dual_coef_"):
