@@ -123,3 +123,24 @@ def test_three_points_in_the_plane_have_a_primal_and_a_dual_of_one_size():
 def test_a_wrong_size_gets_the_shapes_expected():
     with pytest.raises(svmqp.InputError, match=r"P \(4, 4\), G \(8, 4\).*P \(7, 7\)"):
         svmqp.audit(*blackboard(), qp=svmqp.QP(np.eye(5), np.ones(5)))
+
+
+@pytest.mark.parametrize("shift", [1e4, 1e5, 1e6])
+def test_large_entries_do_not_hide_a_wrong_p(shift):
+    X, y = overlapping()
+    X = X + shift
+    P, *rest = dual(X @ X.T, y, 1.0)
+    as_text = np.vectorize(lambda entry: float(f"{entry:.15g}"))(P / 3), rest[0] / 3
+    assert svmqp.audit(X, y, qp=svmqp.QP(*as_text, *rest[1:])).ok
+    # Adding I/(2C) is the squared hinge's P, however large the other entries are.
+    assert not svmqp.audit(X, y, qp=svmqp.QP(P + np.eye(len(y)) / 2, *rest)).ok
+
+
+def test_the_limits_of_precision_are_pointed_out():
+    X, y = overlapping()
+    assert not svmqp.audit(X, y, qp=svmqp.QP(*dual(X @ X.T, y, 1.0))).notes
+    far, single = X + 1e9, X.astype(np.float32)
+    assert "would hide" in svmqp.audit(far, y, qp=svmqp.QP(*dual(far @ far.T, y, 1.0))).notes[0]
+    report = svmqp.audit(single, y, qp=svmqp.QP(*dual(single @ single.T, y, 1.0)))
+    assert not report.ok
+    assert "float32" in report.notes[0]

@@ -13,20 +13,23 @@ from svmqp.auditing.constraints import ROUNDING, Family, GivenConstraints
 from svmqp.auditing.entries import Comparison, cost_of, distance, median, wrong_entries
 from svmqp.auditing.report import Finding
 from svmqp.formulations import Classification
-from svmqp.kernels import RBF, Sigmoid
+from svmqp.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid
 from svmqp.qp import QP
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import EPS, Array, squared_row_norms
 
 _COMES_WITH = {"penalised_b": "no_intercept", "squared_hinge": "no_upper_bound"}  # in the dual
+_TEXT_ROUNDING = 3e-14  # X, P and q may each have been written with 15 digits
+_FLOAT32_ROUNDING = 1e-6
+_VISIBLE = 0.01  # in a margin
 
 
-def compare_dual(problem: Classification, qp: QP, given: GivenConstraints) -> Comparison:
+def compare_dual(problem: Classification, qp: QP, given: GivenConstraints, tol: float) -> Comparison:
     signs, costs, n = problem.signs, problem._problem.costs, qp.size
     memory.require(48.0 * n**2, f"comparing two {n:,} × {n:,} matrices", "audit the matrices of fewer rows")
     P, K = qp.P, problem._textbook_problem.gram.full()
     lengths = np.ones(n) if isinstance(problem.kernel, Sigmoid) else np.sqrt(np.abs(K.diagonal()))
-    allowance = _kernel_rounding(problem) * np.maximum(np.outer(lengths, lengths), np.abs(K))
+    allowance = _allowance(problem, np.maximum(np.outer(lengths, lengths), np.abs(K)), tol)
     right, gain = K * signs * signs[:, None], -median(qp.q)
 
     def factor_on(matrix: Array) -> float | None:
@@ -68,7 +71,21 @@ def compare_dual(problem: Classification, qp: QP, given: GivenConstraints) -> Co
         found = _dual_constraint_slips(problem, given, balance, len(qp.b))
         slips += [slip for slip in found if slip.code not in explained]
     findings = [*dict.fromkeys(slips), *in_p, *in_q, *in_rows]
-    return Comparison("the dual's matrices", findings, distance(slips, in_p + in_q, count, n))
+    notes = _precision_notes(P, scale * right, allowance, costs, differs=bool(in_p))
+    return Comparison("the dual's matrices", findings, distance(slips, in_p + in_q, count, n), notes)
+
+
+def _precision_notes(
+    P: Array, right: Array, allowance: Array, costs: Array, differs: bool
+) -> tuple[str, ...]:
+    if differs and np.abs(P - right).max() <= _FLOAT32_ROUNDING * np.abs(right).max():
+        return ("P is off by no more than float32 would leave it. If X is float32, convert it to float64.",)
+    if not differs and _VISIBLE < (effect := allowance.max() * costs.max()) < math.inf:
+        return (
+            f"The entries of P are so large that their rounding could move a margin by {effect:.0e}, and "
+            "would hide a mistake of that size. Centre and scale the features, and audit again.",
+        )
+    return ()
 
 
 def _diagonal_slips(added: Array, allowance: Array, costs: Array) -> list[Finding]:
@@ -98,8 +115,18 @@ def _dual_constraint_slips(
         yield messages.WEIGHTS_IGNORED
 
 
-def _kernel_rounding(problem: Classification) -> float:
-    """An RBF kernel computed from ‖x‖² − 2x·z + ‖z‖² loses digits on data far from the origin."""
-    if not isinstance(problem.kernel, RBF):
-        return ROUNDING
-    return ROUNDING + min(16 * EPS * float(problem.kernel.gamma) * squared_row_norms(problem.X).max(), 1e-7)
+def _allowance(problem: Classification, sizes: Array, tol: float) -> Array:
+    """How far each entry of P may be off, given the size of its terms."""
+    kernel, columns = problem.kernel, problem.X.shape[1]
+    if isinstance(kernel, RBF):  # computed from ‖x‖² − 2x·z + ‖z‖², it loses digits far from the origin
+        lost = 16 * EPS * float(kernel.gamma) * squared_row_norms(problem.X).max()
+        return (ROUNDING + min(lost, 1e-7)) * sizes
+    if isinstance(kernel, Linear | Precomputed):
+        needed = _TEXT_ROUNDING + columns * EPS
+    elif isinstance(kernel, Polynomial) and kernel.coef0 >= 0:
+        needed = (kernel.degree + 1) * (_TEXT_ROUNDING + columns * EPS)
+    else:
+        return ROUNDING * sizes
+    # Far from the origin the data lives in the last digits of P. So an error beyond what arithmetic needs
+    # passes only if no feasible α lets it move a margin by tol.
+    return np.clip(tol / problem._problem.costs.sum(), min(needed, ROUNDING) * sizes, ROUNDING * sizes)

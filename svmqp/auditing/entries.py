@@ -20,6 +20,7 @@ class Comparison:
     form: str
     findings: list[Finding]
     distance: float
+    notes: tuple[str, ...] = ()
 
 
 def cost_of(costs: Array, weights: Array) -> float | None:

@@ -24,7 +24,7 @@ def audit_matrices(problem: Classification, qp: QP, tol: float, setting: str) ->
     if not isinstance(qp, QP):
         raise InputError(f"qp must be an svmqp.QP(P, q, G, h, A, b), not {type(qp).__name__}")
     closest = None
-    for comparison in _comparisons(problem, qp):
+    for comparison in _comparisons(problem, qp, tol):
         if closest is None or comparison.distance < closest.distance:
             closest = comparison
         if not closest.findings:
@@ -34,6 +34,7 @@ def audit_matrices(problem: Classification, qp: QP, tol: float, setting: str) ->
     report = AuditReport(
         f"{closest.form} for {setting}", closest.findings, math.nan if closest.findings else 0.0, tol
     )
+    report.notes += closest.notes
     if (eigenvalue := problem._problem.gram.negative_eigenvalue) is not None:
         report.notes.append(
             f"The kernel matrix is indefinite (eigenvalue {eigenvalue:.3g}): this QP is not convex."
@@ -41,11 +42,11 @@ def audit_matrices(problem: Classification, qp: QP, tol: float, setting: str) ->
     return report
 
 
-def _comparisons(problem: Classification, qp: QP) -> Iterator[Comparison]:
+def _comparisons(problem: Classification, qp: QP, tol: float) -> Iterator[Comparison]:
     """The QP beside each form of the SVM that has as many variables."""
     (rows, columns), given = problem.X.shape, GivenConstraints(qp)
     if qp.size == rows:
-        yield compare_dual(problem, qp, given)
+        yield compare_dual(problem, qp, given, tol)
     if isinstance(problem.kernel, Linear):
         for blocks in ({"w": columns, "b": 1}, {"w": columns, "b": 1, "ξ": rows}):
             if qp.size == sum(blocks.values()):
