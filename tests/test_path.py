@@ -177,3 +177,14 @@ def test_refusals():
         svmqp.regularization_path(X, y, svmqp.Sigmoid(1.0, -1.0))
     with pytest.raises(svmqp.TooLargeError, match="5,000 distinct rows"):
         svmqp.regularization_path(*blobs(5001))
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e5, 1e8])
+def test_small_alphas_keep_their_kind_beside_ones_that_grow_with_C(scale):
+    # The twins at 0 stay at C and cancel. The outer pair has w = 2α·scale, which reaches the margin at
+    # α = 1/(2·scale²) and stays there.
+    X, y = scale * np.array([[-1.0], [1.0], [0.0], [0.0]]), [-1, 1, -1, 1]
+    path = svmqp.regularization_path(X, y, C_max=1e4)
+    assert [event[1:] for event in path.events] == [(row, "bound_sv", "margin_sv") for row in (0, 1)]
+    assert path.breakpoints * scale**2 == pytest.approx([0.5])
+    assert path.at(1e4).w * scale == pytest.approx([1.0])

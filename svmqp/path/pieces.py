@@ -78,9 +78,10 @@ class Pieces:
 
     def extend(self, end: float, beta: Line, offsets: Line, w: Line | None) -> None:
         """Add the piece that goes on to `end`."""
-        middle = self.end / 2 + end / 2
-        problem = at_cost(self._unit, middle)
-        kinds = exact_kinds(problem, settled(problem, beta(middle)))
+        # Read the kinds early on a long piece, before the α that grow with C dwarf those that do not.
+        inside = min(self.end / 2 + end / 2, 2 * self.end or np.inf)
+        problem = at_cost(self._unit, inside)
+        kinds = exact_kinds(problem, settled(problem, beta(inside)))
         changed, free = np.flatnonzero(kinds != self._last_kinds), kinds == MARGIN_SV
         beta = Line(beta.anchor, beta.value[free], beta.rate[free])
         self.all.append(Piece(self.end, end, changed, kinds[changed], beta, offsets, w))
