@@ -14,7 +14,7 @@ from svmqp.formulations import HingeProblem, SoftMarginPrimal
 from svmqp.kkt import Result, check_kkt
 from svmqp.kkt.certificate import best_offsets
 from svmqp.qp import Solution, Status
-from svmqp.runtime.arrays import Array, Matrix, as_number, as_positive, as_vector
+from svmqp.runtime.arrays import Array, Matrix, as_positive, as_vector
 from svmqp.runtime.clock import Deadline, report_progress
 
 __all__ = ["C_from_lambda", "descend", "lambda_from_C", "objective"]
@@ -22,11 +22,11 @@ __all__ = ["C_from_lambda", "descend", "lambda_from_C", "objective"]
 _CONVENTIONS = ("sum", "mean", "pegasos", "inverse")
 
 
-def objective(X: Any, y: Any, w: Any, b: float, C: float = 1.0, *, sample_weight: Any = None) -> float:
+def objective(X: Any, y: Any, w: Any, b: Any, C: float = 1.0, *, sample_weight: Any = None) -> float:
     """½‖w‖² + C·Σ sᵢ·max(0, 1 − yᵢ(w·xᵢ + b)). Its minimum is the soft-margin QP's."""
     problem = _formulation(X, y, C, sample_weight)
     w = as_vector(w, "w", problem.X.shape[1])
-    return _objective(problem._textbook_problem, w, problem.X @ w + as_number(b, "b"))
+    return _objective(problem._textbook_problem, w, problem.X @ w + as_vector(b, "b", 1))
 
 
 def lambda_from_C(C: float, convention: str, n: float | None = None) -> float:

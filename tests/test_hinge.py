@@ -79,3 +79,8 @@ def test_it_stops_at_tol_or_time_limit():
 def test_bad_input(call, message):
     with pytest.raises(svmqp.InputError, match=message):
         call()
+
+
+def test_objective_takes_scikit_learns_shapes():
+    # Both margins are ½ ± ¼, so the losses sum to 1, and ½w² is ⅛.
+    assert hinge.objective([[-1.0], [1.0]], [-1, 1], np.array([[0.5]]), np.array([0.25])) == 1.125
