@@ -82,6 +82,9 @@ class _Walk:
         tangent.targets, tangent.residuals = 0 * face.targets, rate * (face.residuals - face.targets)
         for _ in range(2):
             tangent.move(tangent.newton(face.box.shortfall(tangent.beta)), 1.0)
+        # A rate of rounding size would, over a long piece, carry a small α to zero.
+        is_noise = np.abs(tangent.beta[face.basis]) <= 16 * EPS * np.abs(tangent.beta).max()
+        tangent.beta[np.asarray(face.basis, np.intp)[is_noise]] = 0.0
         return tangent
 
     def lines(self, tangent: Face, is_first: bool) -> tuple[Line, Line, Line | None]:
