@@ -262,3 +262,16 @@ def test_a_model_inside_a_search_and_nested_pipelines():
     X, y = overlapping()
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC(tol=1e-10)), {"svc__C": [0.5, 2]}, cv=2)
     assert svmqp.audit(X, y, model=make_pipeline("passthrough", search).fit(X, y)).ok
+
+
+@pytest.mark.parametrize("C", [100.0, 1e10])
+@pytest.mark.parametrize("shape", [(2, 1), (8, 40)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_exact_optimum_passes_far_from_the_origin(seed, shape, C):
+    X, y = np.random.default_rng(seed).normal(size=shape) + 1e5, np.arange(shape[0]) % 2
+    exact = svmqp.prove(svmqp.fit(X, y, C), binary=True)
+    alpha, w, b = np.array(exact.alpha, dtype=float), np.array(exact.w, dtype=float), float(exact.b)
+    for work in ({"alpha": alpha}, {"w": w}):
+        assert svmqp.audit(X, y, C, **work).ok
+        assert svmqp.audit(X, y, C, b=b, **work).ok
+        assert not svmqp.audit(X, y, C, b=b + 1e-3, **work).ok

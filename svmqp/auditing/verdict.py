@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -66,8 +67,7 @@ class Verdict:
         if self.is_dual_only:
             return min((own.gap, own.bound), self._dual_gap(), key=lambda pair: pair[1])
         if own.bound > self.tol:
-            exact = None if self._with_exact_w is None else self._with_exact_w.certificate(self.tol)
-            for other in (self._stretched(self.tol), exact):
+            for other in self._without_rounding():
                 if other is not None and other.bound <= self.tol:
                     self.notes.append(
                         f"Rounding, multiplied by C, makes the gap of these very digits {own.gap:.1e}; "
@@ -76,7 +76,8 @@ class Verdict:
                     return other.gap, other.bound
             if (
                 self._has_only_float32_noise()
-                and min(own.gap, (self._stretched(math.sqrt(self.tol)) or own).gap) ** 2 <= self.tol
+                and min(own.gap, (self._stretched(self.given, math.sqrt(self.tol)) or own).gap) ** 2
+                <= self.tol
                 and (dual := self._dual_gap())[1] <= self.tol
             ):
                 self._is_float32_noise = True
@@ -112,16 +113,24 @@ class Verdict:
             slopes, errors = slopes - start.residuals[moved], errors + start.violation_errors[moved]
         return dot(change, slopes), dot(np.abs(change), errors)
 
-    def _stretched(self, most: float) -> Certificate | None:
+    def _without_rounding(self) -> Iterator[Certificate | None]:
+        yield self._stretched(self.given, self.tol)
+        if (exact := self._with_exact_w) is not None:
+            yield exact.certificate(self.tol)
+            yield self._stretched(exact, self.tol)
+
+    def _stretched(self, start: Evaluation, most: float) -> Certificate | None:
         """Margins a hair short of 1 cost C each. Stretching w and b by less than `most` removes that."""
-        point, shortfalls = self.given.point, self.given.violations + self.given.violation_errors
+        point, shortfalls = start.point, start.violations + start.violation_errors
         shortfalls = shortfalls[(shortfalls > 0) & (shortfalls < most)]
         if self.problem._problem.is_hard or not len(shortfalls):
             return None
-        factor = 1 + 1.01 * shortfalls.max() + 2 * self.given.violation_errors.max()
-        offsets = factor * self.given.outer_offsets
+        # Far from the origin w·x and b cancel, so the stretch must outweigh its own rounding of them.
+        terms = 0.0 if point.w is None else (abs(self.problem.X) @ np.abs(point.w)).max()
+        factor = 1 + 1.01 * shortfalls.max() + 2 * start.violation_errors.max() + 4 * EPS * terms
+        offsets = factor * start.outer_offsets
         if point.w is None:
-            return self._certificate(Point(factor * point.beta, offsets), self.given.feasible_beta)
+            return self._certificate(Point(factor * point.beta, offsets), start.feasible_beta)
         return self._certificate(replace(point, offsets=offsets, w=factor * point.w))
 
     @cached_property
@@ -131,7 +140,10 @@ class Verdict:
             return None
         if not self._is_sum_of_rows(self.optimum.w):
             return None
-        return Evaluation(self.problem._problem, replace(self.given.point, w=self.optimum.w))
+        # The optimum's w and b may share a stretch within its own tol, which a large b magnifies.
+        ratio = self.answer.b / self.optimum.b if self.answer.b and self.optimum.b else 1.0
+        w = self.optimum.w * (ratio if abs(ratio - 1) <= self.optimum.tol else 1.0)
+        return Evaluation(self.problem._problem, replace(self.given.point, w=w))
 
     def _is_sum_of_rows(self, w: Array) -> bool:
         """Whether w = Σαyx, up to the rounding of that sum."""
