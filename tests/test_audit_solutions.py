@@ -275,3 +275,11 @@ def test_the_exact_optimum_passes_far_from_the_origin(seed, shape, C):
         assert svmqp.audit(X, y, C, **work).ok
         assert svmqp.audit(X, y, C, b=b, **work).ok
         assert not svmqp.audit(X, y, C, b=b + 1e-3, **work).ok
+
+
+def test_float32_is_no_excuse_where_it_would_have_ruined_the_answer():
+    # The twins at 0.5 cancel at α = C and cost 2C. The outer rows set w = 1e-8 and b = 0, and a w that
+    # is 1e-4 short costs them 2e-4·C more, which is a gap of 1e-4.
+    X, y, alpha = 1e8 * np.array([[0.5], [0.5], [1], [-1]]), [1, -1, 1, -1], [1, 1, 5e-17, 5e-17]
+    assert svmqp.audit(X, y, alpha=alpha, w=[1e-8], b=0.0).ok
+    assert not svmqp.audit(X, y, alpha=alpha, w=[1e-8 * (1 - 1e-4)], b=0.0).ok

@@ -159,6 +159,8 @@ class Verdict:
         beta, residuals, box = self.given.point.beta, self.given.residuals, self.problem._problem.box
         lengths = self.problem._textbook_problem.gram.lengths
         rounding = 2 * _FLOAT32_EPS * lengths.max() * np.linalg.norm(beta * lengths)
+        if rounding > 1:  # such noise would swamp the margins, so it cannot explain a small error
+            return False
         too_low, too_high = (
             residuals[beta < box.upper].max(initial=0),
             -residuals[beta > box.lower].min(initial=0),
