@@ -56,6 +56,12 @@ WITH_HEADER = {
     "title": "Drinks, by size\n\n" + CLEAN,
     "padded title": "Drinks;;\n;;\n" + SEMICOLONS,
     "export details": "Exported,today\nRows,4\n\n" + CLEAN,
+    "title with a year": "Drinks, 2024, second survey\n" + CLEAN,
+    "a year as the title": "2024,,\n" + CLEAN,
+    "details with several numbers": "Drinks, by size\nRows,4,Columns,3\n" + CLEAN,
+    "row names twice": "".join(
+        f"{i or ''},{i or 'Unnamed: 0'},{line}\n" for i, line in enumerate(CLEAN.splitlines())
+    ),
     "separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n \n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -151,12 +157,37 @@ def test_labels_that_would_merge_as_numbers_stay_text(read, pair):
         ("a;y\n12;0\n1.234;1\n", "line 3, column 1 .*ambiguous"),
         ("a\ty\n12\t0\n1,234\t1\n", "line 3, column 1 .*ambiguous"),
         ("0,1,2\n1.5,2,0\n2.5,3,1\n", "line 1 .*--header or --no-header"),
+        (",a,y\n0,1.5,0\n1,2.5,0\n0,3.5,1\n", "line 2, column 1: .*row names or a feature"),
+        (BODY + "mean,spread,count\n2,1,4\n", "line 5, column 1: 'mean' is not a number"),
+        (BODY + CLEAN, "line 5, column 1: 'width' is not a number"),
         ("2019,2020,kind\n" + BODY, "line 1, column 3: .*--header or --no-header"),
     ],
 )
 def test_faults_are_named_with_their_place(read, content, message):
     with pytest.raises(svmqp.InputError, match=rf"data\.csv: .*{message}"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("size;kind\n1,5;tea\n2,5;café\n", ["tea", "café"]),
+        ("size,kind\n1.5,grade 1\n2.5,grade 2\n", ["grade 1", "grade 2"]),
+    ],
+)
+def test_a_header_does_not_favour_the_wrong_separator(read, content, labels):
+    data = read(content)
+    assert (data.X.tolist(), data.y.tolist()) == ([[1.5], [2.5]], labels)
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_columns_that_pandas_numbered_are_never_a_row_of_data(read, width):
+    frame, labels = pd.DataFrame(np.arange(12 * width).reshape(12, width) / 4), pd.Series([0, 1] * 6)
+    for index in False, True:
+        data = read(frame.assign(y=labels).to_csv(index=index))
+        assert (data.X.tolist(), data.y.tolist()) == (frame.to_numpy().tolist(), labels.tolist())
+    with pytest.raises(svmqp.InputError, match="line 1 .*--header or --no-header"):
+        read(pd.concat([frame, labels], axis=1).to_csv(index=False))
 
 
 def test_options_settle_what_is_ambiguous(read):

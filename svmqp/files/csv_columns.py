@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from svmqp.errors import InputError
@@ -13,6 +14,7 @@ from svmqp.files.text import is_number, quoted
 
 LABEL_NAMES = frozenset({"label", "class", "target"})
 _MOST_NAMES_SHOWN = 12
+_NO_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")  # pandas' index, and its names after each further round trip
 
 
 @dataclass
@@ -47,6 +49,11 @@ def choose_columns(sheet: Sheet, label: str | int | None, expected: Expected | N
         )
     if not columns.features:
         raise InputError("it has only one column; separate the columns with commas, semicolons or tabs")
+    if sheet.names and _NO_NAME.fullmatch(sheet.names[columns.features[0]]):
+        raise InputError(
+            f"{sheet.place(sheet.sample[0].line, columns.features[0])}: this column has no name and its "
+            "values repeat, so it may be row names or a feature; remove it, or give it a name"
+        )
     if expected and len(columns.features) != expected.count:
         raise InputError(
             f"line {sheet.sample[0].line} has {len(columns.features)} columns, "
@@ -61,9 +68,9 @@ def _columns_in_use(sheet: Sheet) -> Columns:
     columns = Columns([column for column in range(sheet.width) if column not in blank], blank=sorted(blank))
     if sheet.names is None:
         return columns
-    first = columns.features[0]
-    is_distinct = len(set(_values(sheet, first))) == len(sheet.sample)
-    if sheet.names[first] in ("", "Unnamed: 0") and is_distinct and len(columns.features) > 1:
+    while len(columns.features) > 1 and _NO_NAME.fullmatch(sheet.names[first := columns.features[0]]):
+        if len(set(_values(sheet, first))) < len(sheet.sample):
+            break
         columns.notes.append(f"column {first + 1} has no name, and is left out as the row names")
         columns.features.remove(first)
     seen: dict[str, int] = {}

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from svmqp.errors import InputError
 from svmqp.files.text import is_missing, is_number
 
+_ENOUGH_ROWS = 10  # to tell that a column is never written as whole numbers
+
 
 class Record(NamedTuple):
     """A row that is not empty, and the line on which it starts."""
@@ -36,12 +38,28 @@ def find_header(top: list[Record], header: bool | None, known: set[str]) -> tupl
     `known` holds the keys of names that mark a row as the header even if it has numbers too.
     """
     width = Counter(row.filled for row in reversed(top)).most_common(1)[0][0]
-    if header is not False and (position := _header_of_words(top, width)) is not None:
-        return top[position], position + 1
+    skipped = _length_of_title(top, width)
+    if header is not False and (position := _header_of_words(top[skipped:], width)) is not None:
+        return top[skipped + position], skipped + position + 1
     start = next((i for i, row in enumerate(top) if not _is_title(row, top[i + 1 :], width)), 0)
     if header is None:
         header = _is_header_with_numbers(top[start], top[start + 1 :], known)
     return (top[start], start + 1) if header else (None, start)
+
+
+def _length_of_title(top: list[Record], width: int) -> int:
+    """The rows above the first full row of names, if none could be data: a title may hold a year."""
+    usual = Counter(map(_numeric_columns, reversed(top))).most_common(1)[0][0]
+    for i, row in enumerate(top):
+        if usual <= _numeric_columns(row):
+            break
+        if _is_wide(row, width) and len(row.cells) >= width and _holds_names(row, top[i + 1 :]):
+            return i
+    return 0
+
+
+def _numeric_columns(row: Record) -> frozenset[int]:
+    return frozenset(column for column, cell in enumerate(row.cells) if is_number(cell))
 
 
 def _header_of_words(top: list[Record], width: int) -> int | None:
@@ -97,8 +115,26 @@ def _is_header_with_numbers(row: Record, below: list[Record], known: set[str]) -
         return False
     if any(key(cell) in known for cell in row.cells if cell and not is_number(cell)):
         return True
-    if len(numbers := row.numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]:
+    numbers, is_numbering = row.numbers, _numbers_its_columns(row, below)
+    if is_numbering and (row.filled > len(numbers) or row.filled < below[0].filled):
+        return True  # it also has the label's name, or a gap above the row names
+    if is_numbering or (len(numbers) > 2 and _counts_from(0, numbers)):
         raise InputError(
-            f"line {row.line} counts 0, 1, 2, so it may be data or a header; pass --header or --no-header"
+            f"line {row.line} counts {', '.join(numbers[:2])}, …, so it may be data or a header; "
+            "pass --header or --no-header"
         )
     return False
+
+
+def _numbers_its_columns(row: Record, below: list[Record]) -> bool:
+    """Whether it counts up, the label apart, above fractions: pandas names columns 0, 1, 2."""
+    counted = row.numbers[: max(len(row.numbers) - 1, 2)]
+    if len(counted) < 2 or len(below) < _ENOUGH_ROWS or not any(_counts_from(i, counted) for i in (0, 1)):
+        return False
+    columns = sorted(_numeric_columns(row))[:2]
+    cells = (cell for other in below for column, cell in enumerate(other.cells) if column in columns)
+    return not any(cell.lstrip("+-").isdecimal() for cell in cells)
+
+
+def _counts_from(first: int, numbers: list[str]) -> bool:
+    return numbers == [str(i) for i in range(first, first + len(numbers))]

@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 
 from svmqp.errors import InputError
 from svmqp.files.header import Record, find_header
@@ -84,7 +84,9 @@ class Sheet:
             top.extend(islice(self._records(separator), _SAMPLE_ROWS))
         if not top or _usual_width(top) < 2:
             return -1.0
-        cells = [cell for row in top for cell in row.cells if cell]
+        # A header that a wrong separator leaves whole must not count in that separator's favour.
+        body = list(dropwhile(lambda row: not row.numbers, top)) or top
+        cells = [cell for row in body for cell in row.cells if cell]
         return sum(map(is_number, cells)) / len(cells)
 
     def _find_decimal(self) -> str:
