@@ -2,6 +2,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import svm
 
@@ -79,6 +80,30 @@ def test_regression_error(tmp_path, fit):
     assert scored["predictions"] == pytest.approx(reference.predict(X[:, :1]), abs=1e-4)
     assert scored["mean_squared_error"] == pytest.approx(np.mean((scored["predictions"] - X[:, 1]) ** 2))
     assert scored["r2"] == pytest.approx(reference.score(X[:, :1], X[:, 1]), abs=1e-4)
+
+
+@pytest.mark.parametrize("headers", [("price,size", None), (None, "price,size")])
+def test_a_regression_s_target_keeps_its_place_when_one_file_has_no_header(tmp_path, fit, headers):
+    train, test = (write_csv(tmp_path / f"{i}.csv", X, header=each) for i, each in enumerate(headers))
+    model = fit(train, "--type", "svr", "--kernel", "rbf", "--label", "1")
+    expected = svm.SVR(tol=1e-9).fit(X[:, 1:], X[:, 0]).predict(X[:, 1:])
+    assert run_json("predict", model, test)["predictions"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_labels_are_found_for_a_model_from_a_data_frame(tmp_path, drinks):
+    frame = pd.read_csv(drinks)
+    svmqp.save(svmqp.SVC(kernel="linear").fit(frame[["width", "height"]], frame["kind"]), tmp_path / "model")
+    assert run_json("predict", tmp_path / "model", drinks)["accuracy"] == 1
+
+
+def test_placeholders_for_unknown_labels(tmp_path, fit, drinks):
+    new = write_csv(tmp_path / "new.csv", X * [1000, 1] + 50, ["?"] * 40, "width,height,kind")
+    assert run_json("predict", fit(drinks), new) == {"rows": 40, "predictions": WORDS.tolist()}
+
+
+def test_a_header_that_the_model_cannot_match_is_noted(tmp_path, fit):
+    data = write_csv(tmp_path / "data.csv", X, Y, "width,height,kind")
+    assert "the model has no column names" in run("predict", fit(data, "--libsvm"), data).stderr
 
 
 def test_one_class_needs_no_labels(tmp_path, fit):

@@ -126,6 +126,7 @@ def _as_model(estimator: Any, scaler: Any, data: Data) -> Any:
         )
     model = estimator if scaler is None else make_pipeline(scaler, estimator)
     model.label_name_, model.first_index_ = data.label_name, data.first_index
+    model.label_position_ = data.label_position
     if hasattr(estimator, "classes_"):
         model.label_spellings_ = spelled(data, estimator.classes_)
     return model

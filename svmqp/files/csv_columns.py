@@ -42,11 +42,10 @@ def choose_columns(sheet: Sheet, label: str | int | None, expected: Expected | N
     elif label is None and expected and len(columns.features) == expected.count + 1:
         columns.label = _label_by_position(sheet, columns.features, expected)
     columns.features = [column for column in columns.features if column != columns.label]
-    if expected and expected.feature_names:
+    if expected and (expected.feature_names or sheet.names):
+        cause = "the model has no column names" if sheet.names else "it has no header"
         place = "" if columns.label is None else f", with column {columns.label + 1} as the label"
-        columns.notes.append(
-            f"it has no header, so its columns are taken in the training file's order{place}"
-        )
+        columns.notes.append(f"{cause}, so the columns are taken in the training file's order{place}")
     if not columns.features:
         raise InputError("it has only one column; separate the columns with commas, semicolons or tabs")
     if sheet.names and _NO_NAME.fullmatch(sheet.names[columns.features[0]]):
@@ -127,19 +126,26 @@ def _guess_label(sheet: Sheet, among: list[int]) -> int:
 
 
 def _label_by_position(sheet: Sheet, among: list[int], expected: Expected) -> int:
-    """Where the training file had it, if that is known, or else the column that holds the model's classes."""
+    """The one column that holds the model's classes, or else the place that it had in the training file."""
     if expected.label_name and (sheet.names is None) == (expected.feature_names is None):
         return _find(sheet, expected.label_name, among)
-    classes, guess = set(map(label_value, expected.classes)), _guess_label(sheet, among)
-    fitting = [
-        column
-        for column in among
-        if all(label_value(cell, sheet.decimal) in classes for cell in _values(sheet, column))
-    ]
+    guess, fitting = _guess_label(sheet, among), _holding_classes(sheet, among, expected)
+    is_named = sheet.names and key(sheet.names[guess]) in LABEL_NAMES
+    if expected.label_position is not None and not is_named:
+        guess = among[expected.label_position]
     if len(fitting) > 1 and guess not in fitting:
         first, second = map(sheet.column_name, fitting[:2])
         raise InputError(f"{first} and {second} could each be the label; pass --label")
     return fitting[0] if len(fitting) == 1 else guess
+
+
+def _holding_classes(sheet: Sheet, among: list[int], expected: Expected) -> list[int]:
+    classes = set(map(label_value, expected.classes))
+    return [
+        column
+        for column in among
+        if all(label_value(cell, sheet.decimal) in classes for cell in _values(sheet, column))
+    ]
 
 
 def _match_names(sheet: Sheet, columns: Columns, expected: Expected, find_label: bool) -> None:
@@ -154,6 +160,10 @@ def _match_names(sheet: Sheet, columns: Columns, expected: Expected, find_label:
             sheet, [expected.label_name] if expected.label_name else sorted(LABEL_NAMES), spare
         )
         columns.label = next((column for column in candidates if column is not None), None)
+        fitting = _holding_classes(sheet, spare, expected)
+        if columns.label is None and not expected.label_name and len(fitting) == 1:
+            columns.label = fitting[0]
+            columns.notes.append(f"{sheet.column_name(columns.label)} is taken as the label; see --label")
     if unused := [sheet.names[column] for column in spare if column != columns.label and sheet.names]:
         columns.notes.append(f"the model does not use these columns: {_some(unused)}")
 

@@ -41,7 +41,7 @@ def read_csv(
         texts.append("" if columns.label is None else row.cells[columns.label])
     X = np.frombuffer(values).reshape(len(numbers), -1)
     names = None if sheet.names is None else tuple(sheet.names[column] for column in columns.features)
-    if (column := columns.label) is None or (expected and not any(texts)):
+    if (column := columns.label) is None or (expected and all(map(is_missing, texts))):
         return Data(X, None, names, notes=tuple(columns.notes))
     y, spellings = parse_labels(texts, lambda row: sheet.place(numbers[row], column), sheet.decimal)
     if header is None and sheet.names is None and expected is None and _stands_alone(texts):
@@ -50,7 +50,8 @@ def read_csv(
             "so this line may be data or a header; pass --header or --no-header"
         )
     label_name = str(column + 1) if sheet.names is None else sheet.names[column]
-    return Data(X, y, names, label_name, spellings, notes=tuple(columns.notes))
+    position = sum(feature < column for feature in columns.features)
+    return Data(X, y, names, label_name, spellings, notes=tuple(columns.notes), label_position=position)
 
 
 def _stands_alone(labels: list[str]) -> bool:

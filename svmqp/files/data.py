@@ -21,6 +21,7 @@ class Data:
         spellings: How the file first writes each numeric label, such as {1: "+1", 7: "007"}.
         first_index: The svmlight index of X's first column: 1, or 0.
         notes: What the reader left out or decided, for the user to see.
+        label_position: How many of a CSV file's features stand before its label.
     """
 
     X: Matrix
@@ -30,6 +31,7 @@ class Data:
     spellings: dict[Any, str] = field(default_factory=dict, repr=False)
     first_index: int = 1
     notes: tuple[str, ...] = ()
+    label_position: int | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.X, self.y))
@@ -45,6 +47,7 @@ class Expected:
     classes: frozenset[str]
     first_index: int
     takes_more: bool
+    label_position: int | None
 
     @classmethod
     def by(cls, model: Any) -> Expected:
@@ -56,4 +59,5 @@ class Expected:
             frozenset(map(str, getattr(model, "classes_", ()))),
             getattr(model, "first_index_", 1),
             getattr(model, "from_libsvm_", False),
+            getattr(model, "label_position_", None),
         )

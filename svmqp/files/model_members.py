@@ -27,7 +27,8 @@ _SCALER_ARRAYS = {
     "MinMaxScaler": ("min_", "scale_", "data_min_", "data_max_", "data_range_"),
     "MaxAbsScaler": ("scale_", "max_abs_"),
 }
-_NOTES = ("label_name_", "label_spellings_", "first_index_")  # about the data file, set by the command line
+# About the data file, set by the command line.
+_NOTES = ("label_name_", "label_position_", "label_spellings_", "first_index_")
 _MACHINE_ARRAYS = [field.name for field in fields(Machine) if field.name != "kernel"]
 
 
