@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import svmqp
+from tests.cli_runner import run, run_json, write_csv
 from tests.test_estimators import CASES, problem, values
 
 libsvm = pytest.importorskip("libsvm.svmutil")
@@ -120,6 +122,31 @@ def test_rows_may_have_more_or_fewer_features(kernel, columns, path):
     expected = predict_with_libsvm(path, new)[0]
     for rows in (new, sp.csr_array(new)):
         assert_allclose(svmqp.load_libsvm(path).predict(rows), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("trainer", ["svmqp", "libsvm"])
+def test_data_that_counts_from_0_keeps_its_indices(trainer, path, tmp_path):
+    X, y, _ = problem("SVR")
+    data, rows = tmp_path / "data", [dict(enumerate(row)) for row in X.tolist()]
+    dump_svmlight_file(X, y, str(data), zero_based=True)
+    reference = libsvm.svm_train(y.tolist(), rows, "-q -s 3 -t 0 -e 1e-9")
+    expected = libsvm.svm_predict(y.tolist(), rows, reference, "-q")[0]
+    if trainer == "svmqp":
+        run("fit", data, "--type", "svr", "--libsvm", "-o", path)
+    else:
+        libsvm.svm_save_model(str(path), reference)
+        svmqp.save_libsvm(svmqp.load(path), path)
+    theirs = libsvm.svm_predict(y.tolist(), rows, libsvm.svm_load_model(str(path)), "-q")[0]
+    assert_allclose(theirs, expected, atol=1e-3)
+    assert_allclose(run_json("predict", path, data)["predictions"], theirs, atol=1e-9)
+
+
+def test_last_columns_of_zeros_are_still_columns(path, tmp_path):
+    X, y, _ = problem("SVC")
+    X = np.hstack([X, np.zeros((len(X), 2))])
+    data = write_csv(tmp_path / "data.csv", X, y)
+    run("fit", data, "--kernel", "rbf", "--libsvm", "-o", path)
+    assert_array_equal(run_json("predict", path, data)["predictions"], predict_with_libsvm(path, X)[0])
 
 
 def test_a_model_without_support_vectors(path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterator
 from dataclasses import asdict, fields, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,8 @@ def model_lines(estimator: BaseSVM) -> Iterator[str]:
         yield f"label {_joined(labels)}"
         yield f"nr_sv {_joined(machine.counts)}"
     yield "SV"
-    for coef, pairs in zip(machine.dual_coef.T, _vector_texts(machine), strict=True):
+    texts = _vector_texts(machine, getattr(estimator, "first_index_", 1))
+    for coef, pairs in zip(machine.dual_coef.T, texts, strict=True):
         yield f"{_joined(coef)} {pairs}"
 
 
@@ -76,7 +78,7 @@ def parse_model(text: str) -> BaseSVM:
     if counts.min() < 0 or not len(body) == counts.sum() == header.numbers("total_sv", 1, np.int32).item():
         raise InputError(f"it has {len(body)} support vectors, against the counts in its header")
     intercept = -header.numbers("rho", max(len(counts) * (len(counts) - 1) // 2, 1))
-    machine, columns = _machine(kernel, counts, intercept, body)
+    machine, columns, estimator.first_index_ = _machine(kernel, counts, intercept, body)
     if labels is not None:
         order = np.argsort(labels)
         machine = _reordered(machine, order)
@@ -114,8 +116,8 @@ def _numbers(words: list[str], count: int, place: str, dtype: Any = np.float64) 
 
 def _machine(
     kernel: Any, counts: Array, intercept: Array, body: list[tuple[int, str]]
-) -> tuple[Machine, int]:
-    """The functions in the file's order of classes, and the number of features that they use."""
+) -> tuple[Machine, int, int]:
+    """The functions in the file's order of classes, their number of features, and the first one's index."""
     width = max(len(counts) - 1, 1)
     coefficients, rows = [], []
     for number, line in body:
@@ -129,10 +131,12 @@ def _machine(
         if (serials % 1 != 0).any() or (serials >= 2**31).any():
             raise InputError("the row numbers of the support vectors are wrong")
         support = serials.astype(np.int32) - 1
-        return Machine(kernel, support, None, counts, dual_coef, intercept), int(support.max(initial=0)) + 1
-    if vectors.shape[1] > 1 and vectors.indices.all():  # as in data files, an index 0 means counting from 0
-        vectors = vectors[:, 1:]
-    return Machine(kernel, None, vectors, counts, dual_coef, intercept), vectors.shape[1]
+        columns = int(support.max(initial=0)) + 1
+        return Machine(kernel, support, None, counts, dual_coef, intercept), columns, 1
+    first_index = int(vectors.indices.all())  # as in data files, an index 0 means counting from 0
+    vectors = vectors[:, first_index:] if vectors.shape[1] > 1 else vectors
+    vectors.eliminate_zeros()
+    return Machine(kernel, None, vectors, counts, dual_coef, intercept), vectors.shape[1], first_index
 
 
 def _reordered(machine: Machine, order: Array) -> Machine:
@@ -165,14 +169,18 @@ def _whole_labels(classes: Array) -> Array:
     return classes.astype(np.int64)
 
 
-def _vector_texts(machine: Machine) -> Iterator[str]:
+def _vector_texts(machine: Machine, first_index: int) -> Iterator[str]:
     if machine.vectors is None:
         yield from (f"0:{row + 1}" for row in np.asarray(machine.support))
         return
     vectors = sp.csr_array(machine.vectors)
-    for start, stop in zip(vectors.indptr[:-1], vectors.indptr[1:], strict=True):
-        pairs = zip(vectors.indices[start:stop].tolist(), vectors.data[start:stop].tolist(), strict=True)
-        yield " ".join(f"{index + 1}:{value!r}" for index, value in pairs)
+    for row, (start, stop) in enumerate(pairwise(vectors.indptr)):
+        # The header has no place for the range of the indices, so the first vector shows both its ends.
+        pairs = dict.fromkeys([0, vectors.shape[1] - 1] if row == 0 else [], 0.0)
+        pairs.update(
+            zip(vectors.indices[start:stop].tolist(), vectors.data[start:stop].tolist(), strict=True)
+        )
+        yield " ".join(f"{index + first_index}:{value!r}" for index, value in sorted(pairs.items()))
 
 
 def _joined(values: Array) -> str:
