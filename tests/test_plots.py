@@ -86,6 +86,23 @@ def test_weighted_points_share_one_step(ax):
     assert len(marked(ax)) == 30
 
 
+@pytest.mark.parametrize("draw", [plots.boundary, plots.losses])
+def test_a_row_of_zero_weight_is_not_drawn_as_a_non_sv_on_the_wrong_side(draw, ax):
+    draw(svmqp.fit([[0, 0], [2, 0], [3, 0]], [0, 1, 0], sample_weight=[1, 1, 0]), ax)
+    assert (len(marked(ax, "margin_sv")), len(marked(ax))) == (2, 2)
+    assert "zero weight" in ax.get_title()
+
+
+def test_a_missing_boundary_is_explained(ax):
+    exclusive_or = svmqp.fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])  # by symmetry, w = 0
+    assert "f is constant" in plots.boundary(exclusive_or, ax).get_title()
+
+
+def test_structure_writes_short_entries_in_full(ax):
+    plots.structure(svmqp.HardMarginPrimal([[155], [3.25]], [0, 1]), ax)
+    assert {"155", "-3.25"} <= {text.get_text() for text in ax.texts}
+
+
 def test_hulls_show_the_nearest_points_or_a_shared_one(ax):
     plots.hulls([[0, -1], [0, 1], [2, 0], [3, 1], [3, -1]], [0, 0, 1, 1, 1], ax)
     np.testing.assert_allclose(labelled(ax, "nearest").get_xydata(), [[0, 0], [2, 0]], atol=1e-12)
@@ -116,7 +133,7 @@ def test_degenerate_data_draws_without_warnings(data, labels, C):
         with warnings.catch_warnings(action="error"):
             ax = draw(result, Figure().subplots())
         assert len(marked(ax)) == len(labels)
-        assert ax.get_title() in rendered(ax)
+        assert all(line in rendered(ax) for line in ax.get_title().splitlines())
 
 
 def test_a_sample_says_so_and_keeps_a_rare_class(ax):

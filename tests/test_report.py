@@ -116,3 +116,12 @@ def test_the_command(tmp_path):
     for arguments in (["-o", str(data)], ["-o", str(output), "-C", "-1"]):
         assert CliRunner().invoke(app, ["report", str(data), *arguments]).exit_code == 2
     assert output.read_text(encoding="utf-8") == written
+
+
+def test_an_indefinite_kernel_gets_no_claim_from_duality(tmp_path):
+    with pytest.warns(svmqp.UncertifiedWarning):
+        result = svmqp.fit(X, y, kernel=svmqp.Sigmoid(1.0, 1.0))
+    svmqp.write_report(result, tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "The optimum lies between" not in html
+    assert ">nan<" not in html

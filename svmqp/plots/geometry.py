@@ -35,8 +35,8 @@ def boundary(result: Result, ax: Axes | None = None, *, feature_names: Sequence[
         ax: Where to draw.
         feature_names: One for each column of X, for the axes.
     """
-    view = View(result, sample_rows(result), feature_names)
-    problem, ax = style.classification_of(result), style.axes_for(ax)
+    problem, rows = style.classification_of(result), sample_rows(result)
+    view, ax = View(result, style.with_weight(result, rows), feature_names), style.axes_for(ax)
     points, contours = view.points(result), view.contours(result, _RESOLUTION)
     lines = [
         LineCollection(_slacks(result, view, contours), colors=style.GREY, linewidths=0.7, label="slack"),
@@ -53,7 +53,13 @@ def boundary(result: Result, ax: Axes | None = None, *, feature_names: Sequence[
     entries = style.draw_points(ax, points, result, view.rows)
     _frame(ax, view.limits(result), view.is_plane)
     cost = "hard margin" if math.isinf(problem.C) else f"C = {problem.C:.4g}"
-    title = f"{problem.kernel.name} kernel, {cost}{style.caveats(result, len(points))}"
+    title = f"{problem.kernel.name} kernel, {cost}{style.caveats(result, len(rows))}"
+    if not contours[0]:
+        title += (
+            "\nf is constant, so there is no boundary"
+            if math.isinf(result.margin)
+            else "\nno boundary in view"
+        )
     return style.finish(ax, title, *view.labels, entries + drawn)
 
 

@@ -89,4 +89,11 @@ def _draw_matrix(ax: Axes, matrix: Matrix, left: float, bottom: float) -> None:
         for row, column, value in zip(entries.row, entries.col, entries.data, strict=True):
             colour = "white" if value < 0 else style.INK
             place = left + column + 0.5, row + 0.5
-            ax.text(*place, f"{value:.2g}", ha="center", va="center", fontsize=size, color=colour)
+            ax.text(
+                *place,
+                f"{value:.{3 if 1 < abs(value) < 999.5 else 2}g}",
+                ha="center",
+                va="center",
+                fontsize=size,
+                color=colour,
+            )

@@ -23,7 +23,7 @@ def complementarity(result: Result, ax: Axes | None = None) -> Axes:
     """
     problem, rows = style.classification_of(result), sample_rows(result)
     title = f"Complementary slackness{style.caveats(result, len(rows))}"
-    rows = rows[problem.sample_weight[rows] > 0]
+    rows = style.with_weight(result, rows)
     is_hard, ax = math.isinf(problem.C), style.axes_for(ax)
     weights = np.ones(len(rows)) if is_hard else problem.sample_weight[rows]
     margins, heights = result.functional_margins[rows], result.alpha[rows] / weights
@@ -42,7 +42,8 @@ def complementarity(result: Result, ax: Axes | None = None) -> Axes:
 
 def losses(result: Result | None = None, ax: Axes | None = None) -> Axes:
     """The hinge loss against the 0/1 loss that it bounds, with a result's points on it if one is given."""
-    rows = np.zeros(0, np.intp) if result is None else sample_rows(result)
+    sample = np.zeros(0, np.intp) if result is None else sample_rows(result)
+    rows = sample if result is None else style.with_weight(result, sample)
     margins = np.zeros(0) if result is None else result.functional_margins[rows]
     left, right, ax = margins.min(initial=-1.5) - 0.2, margins.max(initial=2.0) + 0.2, style.axes_for(ax)
     entries = ax.plot([left, 1, right], [1 - left, 0, 0], color=style.INK, label="hinge loss")
@@ -51,7 +52,7 @@ def losses(result: Result | None = None, ax: Axes | None = None) -> Axes:
     if result is not None:
         points = np.column_stack([margins, np.maximum(1 - margins, 0)])
         entries = style.draw_points(ax, points, result, rows) + entries
-        title += style.caveats(result, len(rows))
+        title += style.caveats(result, len(sample))
     return style.finish(ax, title, "functional margin y·f(x)", "loss", entries)
 
 
@@ -73,7 +74,7 @@ def path(path: RegularizationPath, ax: Axes | None = None) -> Axes:
         dashes = "-" if sign < 0 else "--"
         entries += ax.plot(costs, curves, dashes, color=colour, linewidth=1, alpha=0.8, label=name)[:1]
     entries += ax.plot(ticks, np.full(len(ticks), -0.06), "|", color=style.INK, label="breakpoints")
-    ax.set(xscale="log", xlim=(costs[0], costs[-1]))
+    ax.set(xscale="log", xlim=(costs[0], costs[-1]), ylim=(-0.12, 1.05))
     title = f"The exact path: {len(corners):,} breakpoints"
     if path.events and len(rows) < len(moving):
         title += f"\n{len(rows)} of the {len(moving):,} rows that change kind"

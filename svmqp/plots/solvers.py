@@ -26,7 +26,7 @@ def convergence(result: Result, ax: Axes | None = None) -> Axes:
     `ipm` and `smo` keep the history that it needs. Early iterates of `ipm` that are too infeasible to
     bound the optimum are left out.
     """
-    history = style.require(result, Result, "result", "a Result, as fit returns").history
+    history = style.require(result, Result, "result", style.A_RESULT).history
     if not len(history):
         raise InputError("this result has no history of objectives; fit with backend='ipm' or backend='smo'")
     ax, optimum = style.axes_for(ax), result.primal_objective

@@ -21,6 +21,7 @@ INK, GREY = "#222222", "#888888"
 CLASS_MARKS = ((-1, BLUE, "o"), (1, ORANGE, "^"))
 KIND_LABELS = {"non_sv": "non-SV", "margin_sv": "margin SV", "bound_sv": "bound SV"}
 AS_WRITTEN: dict[str, Any] = {"parse_math": False, "usetex": False}
+A_RESULT = "a Result, as fit returns and as an estimator keeps in results_"
 _LONGEST_NAME = 40
 
 
@@ -39,7 +40,7 @@ def require(value: Any, kind: type[T], name: str, description: str) -> T:
 
 
 def classification_of(result: Result) -> Classification:
-    problem = require(result, Result, "result", "a Result, as fit returns").problem
+    problem = require(result, Result, "result", A_RESULT).problem
     return require(problem, Classification, "the result's problem", "a two-class SVM with a cost C")
 
 
@@ -51,6 +52,11 @@ def shortened(name: object, length: int = _LONGEST_NAME) -> str:
 
 def class_names(problem: Classification) -> list[str]:
     return [f"class {shortened(label, _LONGEST_NAME // 2)}" for label in problem.classes]
+
+
+def with_weight(result: Result, rows: Array) -> Array:
+    """A row of zero weight constrains nothing, so it would look like a non-SV that breaks its margin."""
+    return rows[classification_of(result).sample_weight[rows] > 0]
 
 
 def draw_points(ax: Axes, points: Array, result: Result, rows: Array) -> list[Line2D]:
@@ -102,4 +108,6 @@ def caveats(result: Result, shown: int | None = None) -> str:
     notes = [] if result.certified else ["NOT certified"]
     if shown is not None and shown < total:
         notes.append(f"a sample of {shown:,} of {total:,} rows")
+    if shown is not None and not classification_of(result).sample_weight.all():
+        notes.append("without rows of zero weight")
     return "\n" + "; ".join(notes) if notes else ""

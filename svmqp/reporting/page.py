@@ -84,7 +84,7 @@ def write_report(
 
 
 def _number(value: float, digits: int = 6) -> str:
-    return f"{value + 0.0:.{digits}g}"
+    return "undefined" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
 
 
 def _largest_weights(w: Array, names: list[Any]) -> list[tuple[str, float]]:
