@@ -3,6 +3,7 @@ import json
 import os
 import stat
 import zipfile
+from collections import Counter
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -258,3 +259,9 @@ def test_permissions_and_links_are_kept(tmp_path, saved):
     with atomic_write(link) as file:
         file.write(b"new")
     assert (saved.read_bytes(), stat.S_IMODE(saved.stat().st_mode)) == (b"new", 0o600)
+
+
+def test_class_weights_in_any_mapping_are_saved(tmp_path):
+    model = svmqp.SVC(class_weight=Counter("aab")).fit([[0], [1], [2]], list("aab"))
+    svmqp.save(model, tmp_path / "model")
+    assert svmqp.load(tmp_path / "model").class_weight == {"a": 2, "b": 1}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -59,6 +60,8 @@ def members_of(model: Any) -> dict[str, Any]:
         parameters["backend"] = "auto"
     if isinstance(parameters.get("random_state"), np.random.RandomState):
         parameters["random_state"] = None
+    if isinstance(parameters.get("class_weight"), Mapping):  # such as a Counter
+        parameters["class_weight"] = dict(parameters["class_weight"])
     members = {
         "estimator": next(name for name, kind in _ESTIMATORS.items() if isinstance(estimator, kind)),
         "parameters": _encoded(parameters),
