@@ -154,6 +154,11 @@ def test_options_that_cannot_work(blobs, arguments, message):
     assert message in refusal("fit", blobs, *arguments)
 
 
+def test_a_search_passes_over_a_hard_margin_that_does_not_exist(tmp_path):
+    file = write_csv(tmp_path / "data.csv", *svmqp.datasets.blobs(60, separation=0.5))
+    assert run_json("fit", file, "-C", "1,inf")["cross_validation"]["best"]["parameters"] == {"C": 1}
+
+
 def test_the_model_never_replaces_the_data(blobs):
     assert "overwrite" in refusal("fit", blobs, "-o", blobs)
 

@@ -9,7 +9,8 @@ import svmqp
 from svmqp.backends import coordinate_descent, smo_loops
 from svmqp.kernels import Expansion, gram_of, loops
 from svmqp.kernels.equal_rows import first_equal_rows
-from svmqp.runtime.linalg import weighted_gram
+from svmqp.runtime import memory
+from svmqp.runtime.linalg import row_product_depth, row_products, weighted_gram
 from tests import judge
 
 random = np.random.default_rng(0)
@@ -42,6 +43,28 @@ def test_kernel_values_lie_within_their_error_bounds(name, kernel):
     assert (error <= gram.product_error(coef, sources, targets, tight=True)).all()
     values, bound = gram.precise_product(coef, sources, targets)
     assert (abs(values - block @ coef) <= 2 * bound).all()
+
+
+@pytest.mark.parametrize("cap", [None, 2.0], ids=["room for all", "room for some"])
+def test_cached_rows_lie_within_the_same_bounds(cap):
+    X = POINTS["long rows"][random.integers(0, 451, 451)]
+    K, gram = judge.rbf_matrix(X, 0.3), gram_of(svmqp.RBF(0.3), X)
+    with memory.kernel_cap(cap):
+        for sources in (np.arange(0, 451, 7), np.arange(451), np.arange(0, 451, 7)):
+            targets, coef = random.permutation(451)[:300], random.normal(size=len(sources))
+            error = abs(gram.product(coef, sources, targets) - coef @ K[np.ix_(sources, targets)])
+            assert (error <= gram.product_error(coef, sources, targets, tight=True)).all()
+            assert_allclose(
+                gram.block(sources, targets), K[np.ix_(sources, targets)].astype(float), rtol=1e-11
+            )
+        assert memory.caches()
+
+
+def test_long_row_products_lie_within_their_bound():
+    X, w = random.random((20, 5000)), random.random(5000)
+    exact = X.astype(np.longdouble) @ w
+    assert row_product_depth(X) < 1000
+    assert (abs(row_products(X, w) - exact) <= row_product_depth(X) * np.finfo(float).eps * exact).all()
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [(np.float32, -60), (np.float64, -400)])
@@ -92,7 +115,19 @@ def test_survey_in_play_and_select():
     assert_array_equal(smo_loops.in_play(*state, np.array([-0.5]), np.array([0.5])), expected)
     order = np.argsort(residuals)
     worst = {*order[rises[order]][-5:], *order[falls[order]][:5]}
-    assert set(smo_loops.select(*state, 1, np.zeros(0, np.intp), 10)) == worst
+    assert set(smo_loops.select(*state, 1, np.zeros(0, np.intp), 10, 1, 0)) == worst
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thinned_choice_keeps_the_worst_pair_and_both_of_two_alternating_classes(seed):
+    signs, residuals = np.tile([1.0, -1.0], 2000), random.normal(size=4000)
+    state = np.zeros(4000), residuals, np.minimum(signs, 0), np.maximum(signs, 0), np.zeros(4000, np.intp)
+    chosen = smo_loops.select(*state, 1, np.zeros(0, np.intp), 100, 8, seed)
+    for sign in (1, -1):
+        ranks = np.argsort(np.argsort(np.where(signs == sign, -sign * residuals, np.inf)))
+        ranks = ranks[chosen[signs[chosen] == sign]]
+        assert (len(ranks), ranks.min()) == (50, 0)
+        assert 4 * 50 < ranks.max() < 16 * 50
 
 
 def test_pairs_move_as_in_plain_second_order_smo():

@@ -128,6 +128,25 @@ def test_a_large_free_set_with_and_without_room_to_refine(cap):
     assert_exact(X, np.sin(3 * X[:, 0]) > X[:, 1], 5.0, kernel=svmqp.RBF(0.5), kernel_memory=cap)
 
 
+def test_far_more_dense_columns_than_rows():
+    X = np.random.default_rng(3).normal(size=(30, 5000))
+    assert_exact(X, np.arange(30) % 2, 1.0)
+
+
+@pytest.mark.parametrize("cap", [None, 4])
+def test_long_rows_with_twins_when_the_row_cache_has_room_and_when_not(cap):
+    random = np.random.default_rng(4)
+    X = random.normal(size=(450, 110))[random.integers(0, 450, 600)]
+    y, weights = X[:, 0] + random.normal(size=600) > 0, random.integers(0, 3, 600)
+    assert_exact(X, y, 1.0, weights, kernel=svmqp.RBF(0.004), kernel_memory=cap)
+
+
+def test_an_optimum_of_zero_is_named_as_the_cause():
+    X, _ = blobs(60)  # the origin is the mean of the centred rows, so equal α give w = 0
+    with pytest.warns(svmqp.UncertifiedWarning, match="the optimum is w = 0"):
+        svmqp.fit_problem(svmqp.OneClassDual(X - X.mean(axis=0), nu=0.5, kernel="linear"))
+
+
 def test_what_float64_cannot_show_is_said():
     X, y = blobs(60, separation=1)
     with pytest.warns(svmqp.UncertifiedWarning, match="float64"):

@@ -23,6 +23,16 @@ def test_a_small_fault_is_not_hidden_by_a_large_row():
     assert "indefinite" in str(report)
 
 
+def test_a_matrix_in_float32_is_not_certified_and_the_cause_is_named():
+    K = (X @ X.T).astype(np.float32)
+    assert "float32" in str(svmqp.check_mercer(K))
+    assert "float32" not in str(svmqp.check_mercer(X, svmqp.Sigmoid(1.0)))
+    with pytest.warns(svmqp.UncertifiedWarning, match="float32"):
+        svmqp.fit(K, y, kernel="precomputed")
+    with pytest.raises(svmqp.IndefiniteKernelError, match="float32"):
+        svmqp.fit(K, y, kernel="precomputed", backend="ipm")
+
+
 def test_asymmetry():
     assert not svmqp.check_mercer([[2, 1], [0, 2]]).symmetric
     with pytest.raises(svmqp.InputError, match="not symmetric: row 0, column 1"):

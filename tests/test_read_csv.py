@@ -41,6 +41,7 @@ def model(**attributes):
 
 WITH_HEADER = {
     "clean": CLEAN,
+    "savetxt": "# " + CLEAN.replace(",", " "),
     "bom": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),

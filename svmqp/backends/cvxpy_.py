@@ -44,20 +44,18 @@ def solve(qp: QP, request: Request) -> Solution:
     P, q, G, h, A, b = qp.matrices(sparse=True)
     with ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the status says so
-        x = cp.Variable(qp.size)
+        x: Any = cp.Variable(qp.size)
         inequality = [sp.csc_array(G) @ x <= h] if len(h) else []
         equality = [sp.csc_array(A) @ x == b] if len(b) else []
         # CVXPY's own test of P rejects valid kernels; ours has run already.
         quadratic = 0.5 * cp.quad_form(x, cp.psd_wrap(sp.csc_array(P))) if P.count_nonzero() else 0
-        problem = cp.Problem(cp.Minimize(quadratic + q @ x), [*inequality, *equality])
+        problem: Any = cp.Problem(cp.Minimize(quadratic + q @ x), [*inequality, *equality])
         try:
             _run(problem, solver, qp, request, options)
         except cp.SolverError as error:
             return Solution.without_point(qp.size, Status.FAILED, f"CVXPY: {error}")
-    status, iterations = (
-        _STATUSES.get(problem.status, Status.FAILED),
-        int(problem.solver_stats.num_iters or 0),
-    )
+    status = _STATUSES.get(problem.status, Status.FAILED)
+    iterations = int(problem.solver_stats.num_iters or 0)
     if status != Status.OPTIMAL and request.deadline.expired:
         status = Status.TIME_LIMIT
     if x.value is None:

@@ -41,11 +41,12 @@ class Runner:
     name: str
     custom: Any = None
 
-    def require_convex(self, eigenvalue: float | None) -> None:
+    def require_convex(self, eigenvalue: float | None, hint: str = "") -> None:
         if eigenvalue is not None and (self.custom is not None or self.name != "smo"):
             raise IndefiniteKernelError(
                 f"the matrix is indefinite (eigenvalue {eigenvalue:.6g}), so the problem is not convex and "
-                f"{self.name} cannot solve it; backend='smo' finds a stationary point, with no certificate",
+                f"{self.name} cannot solve it; backend='smo' finds a stationary point, with no certificate"
+                f"{hint}",
                 eigenvalue,
             )
 

@@ -22,6 +22,7 @@ from svmqp.runtime.lanes import (
 )
 
 _BYTES = 128
+_GOLDEN = 2654435769  # 2³² over the golden ratio
 _HUGE_BOX = 1e3  # bounds beyond this multiple of the largest |β| do not count in the gap estimate
 
 
@@ -112,11 +113,23 @@ def _top(keys: Array, count: int) -> Array:
 
 
 @compiled
+def _thin(keys: Array, thinning: int, seed: int) -> None:
+    """Keep the greatest key and one in `thinning` of the others, by a hash that follows no period."""
+    worst, kept = np.argmax(keys), 2**32 // thinning
+    for i in range(len(keys)):
+        is_kept = ((i + seed) * _GOLDEN & 0xFFFFFFFF < kept) | (i == worst)
+        keys[i] = keys[i] if is_kept else -np.inf
+
+
+@compiled
 def select(
     beta: Array, residuals: Array, lower: Array, upper: Array, groups: Array,
-    group_count: int, previous: Array, size: int,
+    group_count: int, previous: Array, size: int, thinning: int, seed: int,
 ) -> Array:  # fmt: skip
-    """The worst violators in each direction, then the newest free variables of the previous set."""
+    """The worst violators in each direction, then the newest free variables of the previous set.
+
+    Apart from the very worst, violators come from a sample of one variable in `thinning`.
+    """
     if len(beta) <= size:
         return np.arange(len(beta))
     working, is_taken = np.empty(size + 2 * group_count, np.intp), np.zeros(len(beta), np.bool_)
@@ -130,6 +143,8 @@ def select(
         for i in range(len(beta)):
             key = sign * residuals[i]
             keys[i] = key if (groups[i] == group) & (beta[i] != bound[i]) else -np.inf
+        if thinning > 1:
+            _thin(keys, thinning, seed)
         for i in _top(keys, share):
             if i >= 0 and not is_taken[i]:
                 working[count], is_taken[i], count = i, True, count + 1

@@ -16,6 +16,7 @@ _STEPS_PER_VARIABLE = 50
 _LEAST_SIZE, _USUAL_SIZE = 128, 512
 _ROUNDS_BETWEEN_SHRINKS = 3
 _WORTH_SHRINKING = 0.7  # shrink when no more than this share of the variables would stay
+_END_OF_BULK = 0.02  # the gap below which the choice of variables matters more than their number
 
 
 @dataclass
@@ -41,6 +42,7 @@ class TwoLevel:
         self._variances, self._spread = diagonal * diagonal.mean(), 0.0
         self._group_count = len(form.box.totals)
         self._objective, self._is_rough = 0.0, form.gram.rough_eps > EPS
+        self._thinning = 1
 
     def run(self, beta: Array) -> tuple[Array, Array, Array]:
         """β, its residuals and the multipliers of the sums."""
@@ -110,7 +112,10 @@ class TwoLevel:
     def _round(self, level: _Level, previous: Array, offsets: Array, size: int) -> Array:
         """Optimise one working set, and return it."""
         state = (level.beta, level.residuals, level.lower, level.upper, level.groups)
-        working = smo_loops.select(*state, self._group_count, previous, size)
+        most_thinning = len(level.beta) // (2 * size) if self._monitor.gap > _END_OF_BULK else 1
+        self._thinning = max(1, min(self._thinning, most_thinning))
+        seed = len(self._monitor.history)
+        working = smo_loops.select(*state, self._group_count, previous, size, self._thinning, seed)
         rows = level.index[working]
         block = np.ascontiguousarray(self._gram.block(rows, rows, self._is_rough))
         most_steps = min(_STEPS_PER_VARIABLE * max(len(rows), 64), self._monitor.steps_left)
@@ -124,7 +129,16 @@ class TwoLevel:
         level.beta[working] = beta
         level.residuals -= self._gram.product(change[moved], rows[moved], level.index, self._is_rough)
         self._objective -= 0.5 * dot(change, before + level.residuals[working])
+        self._adapt_thinning(len(moved) / len(working))
         return working
+
+    def _adapt_thinning(self, share_moved: float) -> None:
+        """Early on, the worst violators are neighbours, and moving a few cures them all. A sample is
+        more varied, so more of it moves."""
+        if share_moved < 0.3:
+            self._thinning *= 2
+        elif share_moved > 0.5:
+            self._thinning //= 2
 
     def _noise(self, level: _Level) -> float:
         """The violation that rounding alone could produce."""

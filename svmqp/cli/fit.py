@@ -12,7 +12,7 @@ from svmqp.backends import runner_for
 from svmqp.cli import options
 from svmqp.cli.console import finish
 from svmqp.cli.scaling import scaler_for
-from svmqp.cli.targets import Kind, class_weights
+from svmqp.cli.targets import Kind, checked_classes, class_weights
 from svmqp.errors import InputError
 from svmqp.runtime.arrays import as_positive
 from svmqp.runtime.clock import Deadline
@@ -73,6 +73,7 @@ def fit(
 ) -> None:
     """Train an SVM, certify it, and optionally save it."""
     from svmqp.cli import fit_summary, training  # these load scikit-learn
+    from svmqp.files.libsvm_text import whole_labels
 
     costs = sorted({_parse_cost(text) for text in _items(C)})
     for text in _items(gamma) or ["scale"]:
@@ -84,6 +85,8 @@ def fit(
     options.check_output(output, file)
     column = False if kind == Kind.ONE_CLASS and label is None else label
     data = options.load_data(file, column, header=header, decimal=decimal, encoding=encoding)
+    if libsvm and kind.classifies:
+        whole_labels(checked_classes(data))
     estimator = training.estimator_for(
         kind,
         C=costs[0] if costs else None,

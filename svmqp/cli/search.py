@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from svmqp.cli.console import silent_about_certificates
-from svmqp.errors import InputError
+from svmqp.errors import InputError, NotSeparableError
 from svmqp.estimators.inputs import as_input_errors
 from svmqp.kernels import RBF
 from svmqp.runtime.arrays import Array, Matrix, as_matrix
@@ -122,7 +122,7 @@ def _score_fold(
         try:
             with silent_about_certificates(), watch_progress(lambda line: None):
                 predicted = estimator.set_params(**cost).fit(rows, y[training]).predict(new_rows)
-        except InputError as error:  # such as a nu that is too small for this gamma
+        except (InputError, NotSeparableError) as error:  # other points of the grid may do
             fold.refusal = str(error)
             continue
         scores = predicted == y[held_out] if is_classifier(estimator) else (predicted - y[held_out]) ** 2

@@ -12,7 +12,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
 from svmqp.errors import InputError
-from svmqp.formulations.labels import _as_labels
+from svmqp.formulations.labels import as_labels
 from svmqp.runtime.arrays import Array, Matrix, as_matrix
 
 
@@ -46,9 +46,8 @@ def checked_targets(y: Any, rows: int) -> Array:
         targets = column_or_1d(y, warn=True)
     if len(targets) != rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}")
-    return _as_labels(
-        y if isinstance(y, list | tuple) else targets, rows
-    )  # a mixed list must not become text
+    given = y if isinstance(y, list | tuple) else targets  # a mixed list must not become text
+    return as_labels(given, rows)
 
 
 def is_numeric_table(X: Any) -> bool:

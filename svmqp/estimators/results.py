@@ -16,7 +16,7 @@ from svmqp.estimators.machine import class_pairs
 from svmqp.formulations import Formulation
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kkt import Result
-from svmqp.kkt.check import _expansion
+from svmqp.kkt.check import expansion_of
 from svmqp.kkt.kinds import KIND_NAMES
 from svmqp.runtime.arrays import Array, Matrix
 
@@ -97,7 +97,7 @@ class PackedResult:
         for name, (is_stored, values) in self._sparse.items():
             members[name] = np.zeros(len(is_stored))
             members[name][is_stored] = values
-        expansion = _expansion(problem, members["dual_coef"]) if members["w"] is None else None
+        expansion = expansion_of(problem, members["dual_coef"]) if members["w"] is None else None
         return Result(**members, _expansion=expansion)
 
 

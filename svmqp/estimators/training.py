@@ -16,10 +16,11 @@ from svmqp.errors import InputError
 from svmqp.estimators.machine import Function
 from svmqp.estimators.nu_classification import margin_and_intercept
 from svmqp.estimators.results import PackedResult, Problems, Results, Summary
+from svmqp.fitting import reasons
 from svmqp.fitting.pipeline import train
-from svmqp.formulations import Formulation, NuDual, OneClassDual
+from svmqp.formulations import Formulation, NuDual
 from svmqp.kkt import Result
-from svmqp.runtime.arrays import EPS, Array, as_positive
+from svmqp.runtime.arrays import Array, as_positive
 from svmqp.runtime.clock import Deadline
 
 _ITERATION_OPTIONS = dict.fromkeys(("auto", "ipm", "smo", "osqp", "cvxpy"), "max_iter") | {
@@ -39,7 +40,7 @@ class Outcome:
     @classmethod
     def of(cls, result: Result, rows: Array, sign: float = 1.0) -> Outcome:
         """`rows` are the caller's numbers for the result's rows, and `sign` multiplies its function."""
-        is_trivial, unit, b = _is_trivial(result), 1.0, result.b
+        is_trivial, unit, b = reasons.is_trivial(result), 1.0, result.b
         if isinstance(result.problem, NuDual):
             unit, b = margin_and_intercept(result)
             unit = math.inf if is_trivial else unit  # f is rounding error alone, which 1/ρ would magnify
@@ -83,15 +84,3 @@ def _iteration_limit(backend: str | Backend, max_iter: int) -> dict[str, int]:
         raise InputError(f"max_iter must be a whole number, or -1 for no limit, not {max_iter!r}")
     option = _ITERATION_OPTIONS.get(backend.lower()) if isinstance(backend, str) else None
     return {} if max_iter == -1 or option is None else {option: max(int(max_iter), 1)}
-
-
-def _is_trivial(result: Result) -> bool:
-    """Whether a ν-problem's w is zero, as far as float64 can tell. A feasible w bounds the optimal one."""
-    if not isinstance(result.problem, NuDual | OneClassDual) or math.isnan(result.margin):
-        return False
-    gram = result.problem._problem.gram
-    if gram.negative_eigenvalue is not None:
-        return False
-    if result.certified:
-        return math.isinf(result.margin)
-    return bool(1 / result.margin <= math.sqrt(EPS) * (result.alpha @ gram.lengths))

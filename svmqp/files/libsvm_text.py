@@ -17,7 +17,7 @@ from svmqp.estimators.base import BaseSVM
 from svmqp.estimators.classifiers import BaseClassifier
 from svmqp.estimators.from_result import kernel_parameters
 from svmqp.estimators.machine import Machine, class_pairs, pair_numbers
-from svmqp.files.svmlight import _matrix, _Row
+from svmqp.files.svmlight import Row, rows_to_matrix
 from svmqp.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid
 from svmqp.runtime.arrays import Array
 
@@ -37,7 +37,7 @@ def model_lines(estimator: BaseSVM) -> Iterator[str]:
         order = np.arange(len(machine.counts)) if machine.precedence is None else machine.precedence
         if len(order) == 2:  # LIBSVM's function is positive for the first label, and ours for the greater
             machine, order = _negated(machine), np.array([1, 0])
-        machine, labels = _reordered(machine, order), _whole_labels(estimator.classes_[order])
+        machine, labels = _reordered(machine, order), whole_labels(estimator.classes_[order])
     yield f"svm_type {_name_in(_TYPES, estimator)}"
     yield f"kernel_type {_name_in(_KERNELS, machine.kernel)}"
     kernel: Any = machine.kernel
@@ -123,9 +123,9 @@ def _machine(
     for number, line in body:
         words = line.split(maxsplit=width)
         coefficients.append(_numbers(words[:width], width, f"line {number}"))
-        rows.append(_Row(number, words[0], "".join(words[width:])))
+        rows.append(Row(number, words[0], "".join(words[width:])))
     dual_coef = np.reshape(coefficients, (len(body), width)).T.copy()
-    vectors = _matrix(rows) if rows else sp.csr_array((0, 1))
+    vectors = rows_to_matrix(rows) if rows else sp.csr_array((0, 1))
     if isinstance(kernel, Precomputed):  # feature 0 is the number of the training row, from 1
         serials = vectors[:, [0]].toarray().ravel()
         if (serials % 1 != 0).any() or (serials >= 2**31).any():
@@ -160,7 +160,7 @@ def _negated(machine: Machine) -> Machine:
     return replace(machine, dual_coef=-machine.dual_coef, intercept=-machine.intercept, weights=None)
 
 
-def _whole_labels(classes: Array) -> Array:
+def whole_labels(classes: Array) -> Array:
     for label in classes.tolist():
         if not (isinstance(label, numbers.Real) and label % 1 == 0 and -(2**31) <= float(label) < 2**31):
             raise InputError(

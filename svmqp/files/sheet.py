@@ -41,6 +41,8 @@ class Sheet:
         self.sample = top[self._start :]
         if not self.sample:
             raise InputError("it has no rows of numbers")
+        if heading and heading.cells[0] == "#" and len(heading.cells) > len(self.sample[0].cells):
+            del heading.cells[0]  # numpy.savetxt's comment mark
         self.names = None if heading is None else [unicodedata.normalize("NFC", c) for c in heading.cells]
         self._first = heading or self.sample[0]
         self.width = len(self._first.cells)

@@ -22,7 +22,7 @@ _SAMPLE_LINES = 100
 _FIRST_PAIR = re.compile(r"(?:[^\s;]+\s+)?(?:qid|-?\d+):[^\s,;:]*(?:\s|$)")
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     line: int
     label: str
     pairs: str
@@ -48,7 +48,7 @@ def read_svmlight(lines: list[str], expected: Expected | None, needs_labels: boo
             )
         labels = [row.label for row in rows]
         y, spellings = parse_labels(labels, lambda i: f"line {rows[i].line}, column 1", allow_text=False)
-    X = _matrix(rows)
+    X = rows_to_matrix(rows)
     zero_based = bool((X.indices == 0).any())
     if expected is None:
         if not X.nnz:
@@ -64,17 +64,17 @@ def read_svmlight(lines: list[str], expected: Expected | None, needs_labels: boo
     return Data(X[:, expected.first_index :], y, None, None, spellings, expected.first_index, tuple(notes))
 
 
-def _rows(lines: list[str]) -> list[_Row]:
+def _rows(lines: list[str]) -> list[Row]:
     rows = []
     for number, line in enumerate(lines, 1):
         if content := line.partition("#")[0].strip():
             first = content.split(maxsplit=1)[0]
             label = "" if ":" in first else first
-            rows.append(_Row(number, label, content[len(label) :]))
+            rows.append(Row(number, label, content[len(label) :]))
     return rows
 
 
-def _matrix(rows: list[_Row]) -> Matrix:
+def rows_to_matrix(rows: list[Row]) -> Matrix:
     """Column j holds index j."""
     from sklearn.datasets import load_svmlight_file
 
@@ -90,7 +90,7 @@ def _matrix(rows: list[_Row]) -> Matrix:
     return X
 
 
-def _check_pairs(row: _Row) -> None:
+def _check_pairs(row: Row) -> None:
     previous = -1.0
     for column, pair in enumerate(row.pairs.split(), 2 if row.label else 1):
         index, colon, value = pair.partition(":")

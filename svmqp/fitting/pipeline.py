@@ -11,7 +11,7 @@ import numpy as np
 
 from svmqp.backends import Backend, Runner
 from svmqp.errors import BackendError, IndefiniteKernelError, InputError, UncertifiedWarning
-from svmqp.fitting import refinement, routes, screening
+from svmqp.fitting import reasons, refinement, routes, screening
 from svmqp.fitting.separability import require_separable
 from svmqp.formulations import Formulation, HingeProblem, Merge, Point, presolved
 from svmqp.kernels import KernelLike
@@ -73,7 +73,7 @@ def fit(
         UncertifiedWarning: The result is not certified; the message says why.
     """
     problem = routes.formulate(X, y, C, kernel, formulation, backend, sample_weight)
-    return _warn_if_uncertified(
+    return warn_if_uncertified(
         train(problem, backend, tol, refine, time_limit, options, kernel_memory, warm_start)
     )
 
@@ -92,7 +92,7 @@ def fit_problem(
     """As `fit`, for a formulation that is already built, of any member of the SVM family."""
     if not isinstance(problem, Formulation):
         raise InputError(f"problem must be a formulation, such as KernelDual, not {type(problem).__name__}")
-    return _warn_if_uncertified(
+    return warn_if_uncertified(
         train(problem, backend, tol, refine, time_limit, options, kernel_memory, warm_start)
     )
 
@@ -112,7 +112,7 @@ def train(
         start = None if warm_start is None else _start_from(warm_start, problem._problem)
         runner = routes.choose_backend(problem, backend, start is not None)
         eigenvalue = problem._problem.gram.negative_eigenvalue
-        runner.require_convex(eigenvalue)
+        runner.require_convex(eigenvalue, problem._problem.gram.rounding_hint)
         if problem._problem.is_hard and eigenvalue is None:
             require_separable(problem, deadline)
         job = _Job(problem, runner, tol, refine and eigenvalue is None, deadline, options)
@@ -121,7 +121,7 @@ def train(
     return result
 
 
-def _warn_if_uncertified(result: Result) -> Result:
+def warn_if_uncertified(result: Result) -> Result:
     if not result.certified:
         warnings.warn(f"the result is not certified: {result.reason}", UncertifiedWarning, stacklevel=3)
     return result
@@ -226,7 +226,7 @@ class _Job:
         )
         result.history, result.refinement = objectives(solution.history, self.formulation.side), record
         if not result.certified:
-            result.reason += self._circumstances(solution, result)
+            result.reason += reasons.circumstances(result, self.refine, self.deadline.expired)
         return result
 
     def _needs_refining(self, merge: Merge, raw: Evaluation) -> bool:
@@ -249,19 +249,3 @@ class _Job:
         if bound <= self.tol or bound <= raw.certificate(self.tol).bound:
             return refined, record
         return raw, None
-
-    def _circumstances(self, solution: Solution, result: Result) -> str:
-        if self.deadline.expired or solution.status == Status.TIME_LIMIT:
-            return "; the time limit ended the solve"
-        if self.formulation._problem.gram.negative_eigenvalue is not None:
-            return ""
-        if not self.refine:
-            return f"; this is {self.runner.name}'s raw answer, without refinement"
-        problem = self.formulation._problem
-        if problem.totals.any() and problem.targets.any() and np.ptp(problem.targets) == 0:
-            return "; all targets are equal, so the optimal objective is 0, and no relative gap can be shown"
-        if result.refinement is None and solution.status != Status.OPTIMAL:
-            return (
-                f"; {self.runner.name} ended as '{solution.status}', and refinement could not improve on it"
-            )
-        return "; rounding in float64 limits this problem, so scale the features, lower C, or raise tol"

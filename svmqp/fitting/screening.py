@@ -73,9 +73,9 @@ def _nearest(problem: HingeProblem, violations: Array, count: int) -> Array:
         (is_live & (problem.signs < 0), 0.1),
     ):
         rows, few = np.flatnonzero(among), int(share * count)
-        chosen[rows if len(rows) <= few else rows[np.argpartition(np.abs(violations[rows]), few)[:few]]] = (
-            True
-        )
+        if len(rows) > few:
+            rows = rows[np.argpartition(np.abs(violations[rows]), few)[:few]]
+        chosen[rows] = True
     return chosen
 
 

@@ -12,7 +12,7 @@ from svmqp.runtime.arrays import Array
 
 def encode_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     """The two classes in sort order, and each row's sign: +1 for the greater."""
-    labels = _as_labels(y, len(weights))
+    labels = as_labels(y, len(weights))
     is_first = labels == labels[0]
     others = labels[~is_first]
     if not len(others):
@@ -37,7 +37,7 @@ def encode_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     return pair[::-1].copy() if first_is_greater else pair, signs
 
 
-def _as_labels(y: Any, rows: int) -> Array:
+def as_labels(y: Any, rows: int) -> Array:
     if np.ma.is_masked(y):
         raise InputError(f"y has a masked label at row {np.ravel(y.mask).argmax()}")
     try:

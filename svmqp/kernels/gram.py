@@ -22,7 +22,7 @@ from svmqp.runtime.arrays import (
     stored_entries,
     take_rows,
 )
-from svmqp.runtime.definiteness import negative_eigenvalue
+from svmqp.runtime.definiteness import negative_eigenvalue, rounding_hint
 from svmqp.runtime.threads import threaded_blas
 
 _TILE_ENTRIES = 2**21
@@ -109,6 +109,12 @@ class Gram:
         if self.is_known_convex:
             return None
         return negative_eigenvalue(lambda rows: self.block(rows, rows), self.size)
+
+    @property
+    def rounding_hint(self) -> str:
+        return (
+            "" if self.negative_eigenvalue is None else rounding_hint(self.negative_eigenvalue, self.diagonal)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what can be computed again."""

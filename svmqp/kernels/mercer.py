@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from scipy.linalg import eigvalsh
@@ -10,7 +10,7 @@ from scipy.linalg import eigvalsh
 from svmqp.kernels.evaluation import KernelLike, resolve_kernel, supplied_matrix
 from svmqp.kernels.gram import ASYMMETRY_FROM_ROUNDING, greatest_asymmetry, require_finite
 from svmqp.runtime.arrays import as_matrix
-from svmqp.runtime.definiteness import is_semidefinite
+from svmqp.runtime.definiteness import is_semidefinite, rounding_hint
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class MercerReport:
     asymmetry: float
     least_eigenvalue: float
     greatest_eigenvalue: float
+    _hint: str = field(default="", repr=False)
 
     @property
     def ok(self) -> bool:
@@ -41,7 +42,7 @@ class MercerReport:
         if not self.symmetric:
             return f"Not a kernel: K[i, j] and K[j, i] differ by up to {self.asymmetry:.3g}."
         if not self.semidefinite:
-            return f"Not a kernel: the Gram matrix is indefinite, with {spectrum}."
+            return f"Not a kernel: the Gram matrix is indefinite, with {spectrum}{self._hint}."
         noise = " (the negative ones are rounding noise)" if self.least_eigenvalue < 0 else ""
         return f"A valid kernel on this data: symmetric, with {spectrum}{noise}."
 
@@ -60,4 +61,5 @@ def check_mercer(X: Any, kernel: KernelLike = "precomputed") -> MercerReport:
         asymmetry=asymmetry,
         least_eigenvalue=float(eigenvalues[0]),
         greatest_eigenvalue=float(eigenvalues[-1]),
+        _hint=rounding_hint(eigenvalues[0], matrix.diagonal()),
     )

@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.formulations import Formulation, Point
 from svmqp.kernels import Expansion, Precomputed
+from svmqp.kernels.gram import Gram
 from svmqp.kkt.certificate import Certificate, Evaluation
 from svmqp.kkt.conditions import Conditions, check_conditions, slacks
 from svmqp.kkt.kinds import KIND_NAMES, MARGIN_SV, complementary_kinds, exact_kinds, offset_intervals
@@ -55,7 +56,7 @@ def judge(formulation: Formulation, evaluation: Evaluation, tol: float, is_verte
     intervals = _centre_offsets(evaluation, kinds, tol)
     certificate = evaluation.certificate(tol)
     conditions = check_conditions(evaluation, certificate.primal, tol, rows)
-    reason = _objection(problem.gram.negative_eigenvalue, certificate, conditions, tol)
+    reason = _objection(problem.gram, certificate, conditions, tol)
     closeness = 4 * evaluation.violation_errors + 1e-12 * np.abs(problem.targets)
     is_on_margin = (np.abs(evaluation.residuals) <= closeness) | (kinds == MARGIN_SV)
     coef, alpha, xi = point.beta.copy(), problem.signs * point.beta + 0.0, slacks(evaluation)
@@ -86,7 +87,7 @@ def judge(formulation: Formulation, evaluation: Evaluation, tol: float, is_verte
         kkt=conditions,
         _beta=point.beta,
         _on_margin=np.flatnonzero(is_on_margin & (problem.costs > 0)),
-        _expansion=None if point.w is not None else _expansion(formulation, coef),
+        _expansion=None if point.w is not None else expansion_of(formulation, coef),
     )
 
 
@@ -110,11 +111,11 @@ def _centre_offsets(evaluation: Evaluation, kinds: Array, tol: float) -> Array:
     return np.where(is_open[:, None], intervals - evaluation.offsets[:, None] + outer, outer)
 
 
-def _objection(eigenvalue: float | None, certificate: Certificate, conditions: Conditions, tol: float) -> str:
-    if eigenvalue is not None:
+def _objection(gram: Gram, certificate: Certificate, conditions: Conditions, tol: float) -> str:
+    if (eigenvalue := gram.negative_eigenvalue) is not None:
         return (
             f"the kernel matrix is indefinite (eigenvalue {eigenvalue:.3g}), so the problem is not convex, "
-            "and a stationary point need not be optimal"
+            f"and a stationary point need not be optimal{gram.rounding_hint}"
         )
     objections = []
     if not certificate.gap <= tol:
@@ -134,7 +135,7 @@ def _margin(squared_norm: float, is_convex: bool) -> float:
     return 1 / math.sqrt(squared_norm) if squared_norm > 0 else math.inf if is_convex else math.nan
 
 
-def _expansion(formulation: Formulation, coef: Array) -> Expansion:
+def expansion_of(formulation: Formulation, coef: Array) -> Expansion:
     support = np.flatnonzero(coef)
     vectors = support if isinstance(formulation.kernel, Precomputed) else formulation.X[support]
     return Expansion(formulation.kernel, vectors, coef[support])

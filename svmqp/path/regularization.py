@@ -11,7 +11,7 @@ import numpy as np
 
 from svmqp.errors import IndefiniteKernelError, InputError, TooLargeError
 from svmqp.fitting import refinement, routes
-from svmqp.fitting.pipeline import _warn_if_uncertified
+from svmqp.fitting.pipeline import warn_if_uncertified
 from svmqp.formulations import Classification, Merge
 from svmqp.kernels import KernelLike
 from svmqp.kkt import Evaluation, Result, judge
@@ -120,7 +120,7 @@ class RegularizationPath:
         Warns:
             UncertifiedWarning: As `fit` does, where float64 cannot show a gap within 1e-9.
         """
-        return _warn_if_uncertified(self._result(C))
+        return warn_if_uncertified(self._result(C))
 
     def table(self) -> Table:
         """One line for each event."""

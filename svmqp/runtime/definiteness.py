@@ -62,6 +62,13 @@ def negative_eigenvalue_of_sparse(matrix: Matrix) -> float | None:
     return float(eigsh(matrix, k=1, which="SA", tol=1e-3, v0=np.cos(used), return_eigenvectors=False)[0])
 
 
+def rounding_hint(eigenvalue: float, diagonal: Array) -> str:
+    """A clause for a negative eigenvalue so small that entries with about seven digits would explain it."""
+    if -eigenvalue > 4 * np.finfo(np.float32).eps * np.abs(diagonal).sum():
+        return ""
+    return "; an eigenvalue this small can come from rounding to float32, so compute the matrix in float64"
+
+
 def _noise(diagonal: Array) -> Array:
     """Each row's allowance, at its own scale, so that one huge row cannot hide a fault in the others."""
     sizes = np.abs(diagonal)

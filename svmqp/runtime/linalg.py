@@ -73,7 +73,8 @@ def row_products(matrix: Matrix, vector: Array) -> Array:
     columns = matrix.shape[1]
     if sp.issparse(matrix) or columns <= 2 * _PIECE:
         return matrix @ vector
-    return sum(matrix[:, i : i + _PIECE] @ vector[i : i + _PIECE] for i in range(0, columns, _PIECE))
+    pieces = (matrix[:, i : i + _PIECE] @ vector[i : i + _PIECE] for i in range(0, columns, _PIECE))
+    return sum(pieces, np.zeros(len(matrix)))
 
 
 def row_product_depth(matrix: Matrix) -> int:
