@@ -92,7 +92,7 @@ class Evaluation:
         """The gap, from ever more careful arithmetic until it is shown to be within `tol` or not."""
         certificate = self._latest or self._measure()
         while self._looks < 2:
-            if certificate.bound <= tol or certificate.gap > _WORTH_A_SECOND_LOOK * tol + 1e-12:
+            if certificate.bound <= tol or not _rounding_could_explain(certificate, tol):
                 break
             self._look_again(is_precise=self._looks == 1)
             self._looks += 1
@@ -210,6 +210,12 @@ class Evaluation:
             cost += 2 * size * (slopes[able].min() if len(able) else slopes.max())
             movement += size * self.problem.gram.lengths[member].max()
         return cost, movement
+
+
+def _rounding_could_explain(certificate: Certificate, tol: float) -> bool:
+    """Whether the true gap may be within tol. It lies no farther below `gap` than `bound` lies above."""
+    least = certificate.gap - (certificate.bound - certificate.gap)
+    return least <= tol and certificate.gap <= _WORTH_A_SECOND_LOOK * tol + 1e-12
 
 
 def linear_errors(gram: Gram, w: Array) -> Array:
