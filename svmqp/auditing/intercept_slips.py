@@ -70,7 +70,7 @@ def _averages(verdict: Verdict, estimates: Array, b: float, allowance: float) ->
     alpha = verdict.optimum.alpha if verdict.answer.alpha is None else verdict.answer.alpha
 
     def matches(rows: Array, within: float = allowance) -> bool:
-        return bool(rows.any()) and abs(estimates[rows].mean() - b) <= allowance
+        return bool(rows.any()) and abs(estimates[rows].mean() - b) <= within
 
     is_bound = kinds == "bound_sv"
     selections = [kinds != "non_sv", is_bound, *(alpha > threshold for threshold in _THRESHOLDS)]

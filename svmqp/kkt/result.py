@@ -41,8 +41,8 @@ class Refinement:
 
     def __str__(self) -> str:
         return (
-            f"from gap {self.raw_gap:.1e}, in {self.solves} solves and {self.corrections} corrections; "
-            f"{self.changed_rows} rows changed kind"
+            f"from gap {self.raw_gap:.1e} (solves: {self.solves:,}, corrections: {self.corrections:,}, "
+            f"rows that changed kind: {self.changed_rows:,})"
         )
 
 
@@ -195,7 +195,9 @@ class Result:
             points += f" ({int(self.misclassified[self.kinds == 'bound_sv'].sum()):,} misclassified)"
         lines = [("problem", repr(self.problem))]
         if self.backend:
-            lines.append(("backend", f"{self.backend}: {self.status} after {self.iterations:,} iterations"))
+            is_handover = self.status == "inaccurate" and self.refinement and self.certified
+            outcome = "handed over to refinement" if is_handover else self.status
+            lines.append(("backend", f"{self.backend}: {outcome} after {self.iterations:,} iterations"))
         if self.refinement:
             lines.append(("refined", str(self.refinement)))
         lines += [("objective", f"primal {self.primal_objective:.10g}, dual {self.dual_objective:.10g}")]

@@ -38,12 +38,13 @@ def structure(problem: Formulation | QP, ax: Axes | None = None) -> Axes:
     ax, blocks, gap = style.axes_for(ax), _variable_blocks(problem), 0.12 * qp.size
     height = max(matrix.shape[0] for matrix in matrices.values())
     edges = np.cumsum([0, *blocks.values()])
+    dividers = edges[1:-1][edges[1:-1] > qp.size / 20]  # nearer to the frame, a line would hide its block
     ticks: dict[float, str] = {}
     for place, (name, matrix) in enumerate(matrices.items()):
         left, rows = place * (qp.size + gap), matrix.shape[0]
         bottom = max(rows, height / 60)  # a single row stays visible
         _draw_matrix(ax, matrix, left, bottom)
-        ax.vlines(left + edges[1:-1], 0, bottom, color=style.INK, linewidth=0.6)
+        ax.vlines(left + dividers, 0, bottom, color=style.INK, linewidth=0.6)
         heading = f"{name}: {rows:,} × {qp.size:,}"
         ax.annotate(heading, (left + qp.size / 2, 0), (0, 17), textcoords="offset points", ha="center")
         ticks |= _block_names(blocks, left + edges)

@@ -94,7 +94,9 @@ def _largest_weights(w: Array, names: list[Any]) -> list[tuple[str, float]]:
 
 def _columns(result: Result, rows: Array, names: list[Any]) -> list[Column]:
     """The table of points. A list, as a feature may share its name with another column."""
-    problem, table = result.problem, result.table()
+    problem, table = result.problem, dict(result.table())
+    if result.certified:  # on the margin, a slack is rounding noise
+        table["xi"] = np.where(table["position"] == "on margin", 0.0, table["xi"])
     values = [
         ({"alpha": "α", "xi": "ξ"}.get(name, name.replace("_", " ")), table[name][rows]) for name in table
     ]
