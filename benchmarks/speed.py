@@ -172,7 +172,7 @@ def _estimator_run(module, kind, name, settings):
     else:
         X, is_test = problems.standardised(X), np.arange(len(y)) % 5 == 0
         X, y, new, truth = X[~is_test], y[~is_test], X[is_test], y[is_test]
-    estimator.fit(X[::4], y[::4])
+    estimator.fit(X, y)  # compile, and start any workers
     fit, prediction = timed(lambda: estimator.fit(X, y)), timed(lambda: estimator.predict(new))
     return fit.seconds, prediction.seconds, estimator.score(new, truth)
 
