@@ -170,3 +170,11 @@ def test_targets_that_all_fit_in_the_tube(backend, kernel, epsilon, interval):
     result = svmqp.fit_problem(svmqp.RegressionDual(X, targets, 1.0, epsilon, kernel), backend)
     assert result.certified
     assert (result.primal_objective, result.b_interval, len(result.support)) == (0, interval, 0)
+
+
+def test_screening_with_thousands_of_copies_on_the_margin():
+    category = np.random.default_rng(0).integers(0, 21, 12_000)
+    X, y = 1e4 * np.eye(21)[category], np.where(category == 0, 1.0, -1.0)
+    # Every category is on the margin, and Σαy = 0 makes w sum to zero: 1 − b − 20·(1 + b) = 0.
+    result = assert_exact(X, y, 1e3)
+    assert_allclose(result.b, -19 / 21, rtol=1e-9)

@@ -150,8 +150,9 @@ class _Job:
         if self.runner.custom is not None:
             merge, (point, solution) = self.formulation._merge, self._solve_textbook()
         elif may_screen and self.runner.name == "ipm" and screening.is_worthwhile(problem):
-            merge = Merge.identity(problem)
             point, solution = screening.solve_screened(problem, self._solve_merged, self.deadline)
+            is_crowded = screening.is_margin_crowded(problem, point)
+            merge = self.formulation._merge if is_crowded else Merge.identity(problem)
         else:
             merge = self.formulation._merge
             point, solution = self._solve_merged(merge, start)

@@ -19,6 +19,7 @@ from svmqp.formulations import HingeProblem, Merge, Point
 from svmqp.formulations.merging import first_equal_variables
 from svmqp.kernels import LinearGram
 from svmqp.kernels.equal_rows import first_equal_rows
+from svmqp.kkt.kinds import MARGIN_SV, complementary_kinds
 from svmqp.qp import Solution, Status
 from svmqp.runtime.arrays import Array, Matrix, dense
 from svmqp.runtime.clock import Deadline
@@ -31,6 +32,17 @@ _ATTEMPTS = 6
 def is_worthwhile(problem: HingeProblem) -> bool:
     features = problem.gram.features
     return features is not None and not problem.is_hard and problem.size > 3 * _band_size(features)
+
+
+def is_margin_crowded(problem: HingeProblem, point: Point) -> bool:
+    """Many rows on the margin are mostly copies, which refinement needs merged; else that is wasted time."""
+    features: Matrix = problem.gram.features
+    residuals = point.believed_residuals
+    if residuals is None:
+        return False
+    return bool(
+        (complementary_kinds(problem, point.beta, residuals) == MARGIN_SV).sum() > _band_size(features)
+    )
 
 
 def _band_size(features: Matrix) -> int:
