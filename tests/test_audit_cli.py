@@ -124,3 +124,29 @@ def test_pickled_arrays_are_not_loaded_and_mixed_work_is_refused(run):
 def test_the_manual_lists_exactly_the_codes():
     page = (Path(__file__).parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == {*Slip.__args__, *Violation.__args__}
+
+
+def test_constraints_under_the_other_conventions_names_are_not_dropped(run):
+    extra = run(write("extra.mat", MATRICES | {"Aeq": np.ones(4), "beq": 3}))
+    assert (extra.exit_code, "Aeq does not go with P" in extra.stderr) == (2, True)
+    renamed = {{"P": "H", "q": "f"}.get(name, name): value for name, value in MATRICES.items()}
+    assert "G does not go with H" in run(write("renamed.mat", renamed)).stderr
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [[1, 2], [3]],
+        {"P": [[1]], "q": [1], "A": [[1, 2], [3]], "b": [0, 0]},
+        {"alpha": [[1, [2]], [3]]},
+        {"alpha": [10**400] * 4},
+    ],
+)
+def test_ragged_or_enormous_json_is_bad_input(run, content):
+    Path("bad.json").write_text(json.dumps(content))
+    assert run("bad.json").exit_code == 2
+
+
+def test_a_header_written_by_savetxt(run):
+    np.savetxt("answer.csv", SOLUTION["w"], header="w")
+    assert run("answer.csv").exit_code == 0

@@ -18,7 +18,7 @@ from svmqp.errors import InputError, SVMQPError
 from svmqp.files.text import quoted, read_lines
 from svmqp.qp import QP
 from svmqp.runtime import memory
-from svmqp.runtime.arrays import as_vector
+from svmqp.runtime.arrays import as_floats, as_vector
 
 _SOLUTION = ("alpha", "w", "b")
 _MATRICES = ("P", "q", "G", "h", "A", "b", "lb", "ub")
@@ -60,9 +60,15 @@ def _arguments(arrays: dict[str, Any]) -> dict[str, Any]:
     if has_solution:
         return arguments | {name: arrays[name] for name in _SOLUTION if name in arrays}
     names = {name: name for name in _MATRICES} if "P" in arrays else _QUADPROG
+    if strays := [name for name in ("G", "h", "Aeq", "beq") if name in arrays and name not in names]:
+        raise InputError(
+            f"{strays[0]} does not go with {next(iter(names))}, and the two conventions differ on A; "
+            "use the names P, q, G, h, A, b, or else quadprog's H, f, A, b, Aeq, beq"
+        )
     parts = {ours: arrays[theirs] for theirs, ours in names.items() if theirs in arrays}
     if "q" not in parts:
-        raise InputError("the matrices lack q, the objective's linear term")
+        raise InputError(f"the matrices lack {list(names)[1]}, the objective's linear term")
+    parts |= {name: as_floats(part, name) for name, part in parts.items() if isinstance(part, list)}
     if "A" in parts and np.shape(parts["A"]) == (np.size(parts["q"]), 1):  # a CSV holds a vector as a column
         parts["A"] = np.transpose(parts["A"])
     return arguments | {"qp": QP(**parts)}
@@ -93,7 +99,7 @@ def _read(path: Path, name: str) -> dict[str, Any]:
             raise InputError(f"it holds no array named {name}")
         return {key: value for key, value in content.items() if key in ({name} if name else _NAMES)}
     stem = path.name.partition(".")[0]
-    if not np.size(content):
+    if content is not None and _is_empty(content):
         raise InputError("it holds no numbers")
     return {name or (stem if stem in _NAMES else "alpha"): content}
 
@@ -141,6 +147,7 @@ def _csv(path: Path) -> Any:
     ]
     if not lines:
         raise InputError("it is empty")
+    lines[0] = lines[0][0], lines[0][1].removeprefix("# ")  # as np.savetxt writes a header
     separator = next((mark for mark in ";\t," if mark in lines[0][1]), " ")
     rows = list(csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True))
     for (number, _), row in zip(lines, rows, strict=False):

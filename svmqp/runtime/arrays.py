@@ -56,7 +56,7 @@ def as_floats(data: Any, name: str) -> Array:
     try:
         array = np.asarray(data)
     except ValueError as error:
-        lengths = [np.size(row) for row in data]
+        lengths = [len(row) if isinstance(row, list | tuple) else np.size(row) for row in data]
         row = next((i for i, length in enumerate(lengths) if length != lengths[0]), 0)
         raise InputError(
             f"{name} is ragged: row {row} has {lengths[row]} values, but row 0 has {lengths[0]}"
@@ -65,6 +65,8 @@ def as_floats(data: Any, name: str) -> Array:
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
     try:
         return np.asarray(array, dtype=np.float64, order="C")
+    except OverflowError:
+        raise InputError(f"{name} has an integer too large for float64") from None
     except (TypeError, ValueError) as error:
         for index, value in np.ndenumerate(array.astype(object)):
             try:
