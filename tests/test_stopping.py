@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import svmqp
+from svmqp.backends import smo_loops
 from svmqp.datasets import blobs, rings
 from svmqp.runtime import clock, threads
 from tests.judge import true_gap
@@ -47,6 +49,23 @@ def test_ctrl_c_during_a_solve(backend):
 
     with pytest.raises(KeyboardInterrupt), clock.watch_progress(interrupt):
         svmqp.fit(*rings(600), kernel="rbf", backend=backend)
+
+
+def test_ctrl_c_inside_a_compiled_loop():
+    random = np.random.default_rng(0)
+    rows, signs = random.normal(size=(500, 5)), np.resize([1.0, -1.0], 500)
+    bounds = np.minimum(1e9 * signs, 0), np.maximum(1e9 * signs, 0)
+
+    def move(steps):  # random labels and a huge C: it uses every step, and nearly all of the time
+        smo_loops.move_pairs(
+            block, np.zeros(500), signs, *bounds, np.zeros(500, np.int64), np.zeros(1), 0.0, steps
+        )
+
+    block = rows @ rows.T
+    move(1)
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        list(map(move, [100_000] * 10_000))
 
 
 @only_linux

@@ -13,6 +13,7 @@ from svmqp.runtime.arrays import Array
 from svmqp.runtime.lanes import (
     compiled,
     compiled_in_any_order,
+    compiled_returning_arrays,
     if_greater,
     largest,
     load,
@@ -59,7 +60,7 @@ def _gap(
     return gap
 
 
-@compiled
+@compiled_returning_arrays
 def survey(
     beta: Array, residuals: Array, lower: Array, upper: Array, groups: Array, group_count: int
 ) -> tuple[Array, Array, Array, float, int]:
@@ -201,7 +202,7 @@ def _padded(block: Array) -> Array:
     return result
 
 
-@compiled
+@compiled_returning_arrays
 def move_pairs(
     block: Array, beta: Array, residuals: Array, lower: Array, upper: Array, groups: Array,
     offsets: Array, reduction: float, most_steps: int,

@@ -17,6 +17,7 @@ from svmqp.runtime.arrays import Array
 from svmqp.runtime.lanes import (
     EIGHT_REGISTERS,
     compiled,
+    compiled_returning_arrays,
     if_greater,
     load,
     multiply_add,
@@ -193,7 +194,7 @@ def copy_entries(rows: Array, slots: Array, columns: Array, out: Array) -> None:
             out[i, j] = row[np.uint64(columns[j])]
 
 
-@compiled
+@compiled_returning_arrays
 def gather_rows(
     starts: Array, columns: Array, values: Array, offsets: Array, rows: Array
 ) -> tuple[Array, Array, Array, Array]:
@@ -211,7 +212,7 @@ def gather_rows(
     return new_starts, new_columns, new_values, new_offsets
 
 
-@compiled
+@compiled_returning_arrays
 def compress(points: Array) -> tuple[Array, Array, Array]:
     """A dense matrix as compressed rows."""
     starts = np.zeros(len(points) + 1, np.int64)

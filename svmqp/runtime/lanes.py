@@ -8,6 +8,7 @@ vectorise exp or an argmax, and those are where the time goes.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -39,6 +40,26 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 def compiled_in_any_order(function: Callable[..., Any]) -> Any:
     """As `compiled`, but sums and maxima may be reordered, so that plain loops vectorise."""
     return compiled(function, fastmath={"reassoc", "nnan", "nsz", "contract"})
+
+
+def compiled_returning_arrays(function: Callable[..., Any]) -> Any:
+    """As `compiled`, for a loop that Python calls and that returns a tuple with an array in it.
+
+    numba runs Python code to hand such a tuple back, and reports a pending Ctrl-C as a SystemError.
+    """
+    loop = compiled(function)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        try:
+            return loop(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
+
+    return call
 
 
 class Lanes(types.Type):
