@@ -135,3 +135,41 @@ def test_a_concave_dual_and_empty_evidence_and_bad_makers():
     assert not verify_duality(lambda X, y: infeasible, lambda X, y: unbounded, trials=3).ok
     with pytest.raises(svmqp.InputError, match="make_dual must return"):
         verify_duality(soft, KernelDual)
+
+
+def test_check_qp_is_not_blinded_by_huge_iterates():
+    # Minimise −x₀, with x₁ held at 0 by two multipliers that cancel: unbounded.
+    unbounded = QP(np.zeros((2, 2)), [-1, 0], [[0, 1], [0, -1]], [0, 0])
+    assert check_qp(unbounded, Solution([1e50, 0], [1e40, 1e40])).violated
+    # x₀ − x₁ is both 0 and 1: infeasible.
+    infeasible = QP(np.zeros((2, 2)), [0, 0], A=[[1, -1], [1, -1]], b=[0, 1])
+    assert check_qp(infeasible, Solution([1e9, 1e9], [], [1e20, -1e20])).violated
+
+
+def test_a_level_ray_is_not_unbounded():
+    G, h = [[1, 2], [-2, -2], [-1, -1], [1, 1]], [2, 1, 1, 3]
+    level = QP(np.zeros((2, 2)), [-3, -3], G, h, [[-1, -1], [0, 0]], [0, 0], lb=[0, -math.inf])
+    assert solve(level, "ipm").objective == pytest.approx(0, abs=1e-9)  # x₀ + x₁ = 0 fixes the objective
+
+
+@pytest.mark.parametrize("seed", [12, 96])
+def test_a_large_c_gives_no_false_counterexample(seed):
+    def make(X, y):
+        qp = SoftMarginPrimal(X, y, 1e7).qp
+        return qp if seed == 12 else qp.with_constraints(A=np.eye(1, qp.size, X.shape[1]), b=[0.0])
+
+    assert verify_duality(make, lambda X, y: make(X, y).dual(), seed=seed).counterexample is None
+
+
+def test_a_nu_svm_whose_optimum_is_often_zero():
+    def make_primal(X, y):  # w, b, ξ and rho
+        n, d = X.shape
+        G = np.column_stack([-y[:, None] * X, -y, -np.eye(n), np.ones(n)])
+        q, lb = np.r_[np.zeros(d + 1), np.full(n, 1 / n), -0.2], np.repeat([-math.inf, 0], [d + 1, n + 1])
+        return QP(np.diag(np.repeat([1.0, 0], [d, n + 2])), q, G, np.zeros(n), lb=lb)
+
+    def make_dual(X, y):
+        n = len(y)
+        return QP(np.outer(y, y) * (X @ X.T), np.zeros(n), [-np.ones(n)], [-0.2], [y], [0], lb=0, ub=1 / n)
+
+    assert verify_duality(make_primal, make_dual, seed=29).ok

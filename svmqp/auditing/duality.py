@@ -12,7 +12,7 @@ import numpy as np
 from svmqp.auditing.generic import check_qp
 from svmqp.backends import solve
 from svmqp.errors import InputError
-from svmqp.qp import QP, Status
+from svmqp.qp import QP, Solution, Status
 from svmqp.runtime.arrays import Array, as_positive
 from svmqp.runtime.tables import Table, html_section
 
@@ -22,6 +22,7 @@ _FAMILIES = ("separable", "overlapping", "unbalanced", "wide", "with duplicates"
 _SCALES = (1.0, 0.2, 4.0)  # α goes as 1/scale², so a bound on it binds at some scales and not at others
 _BACKENDS = ("ipm", "cvxpy:CLARABEL")
 _ZERO = 1e-9  # optimal values below this are the solver's noise
+_INFEASIBLE = 2  # linprog's status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,13 +135,32 @@ class _Pair:
 def _minimum(qp: QP, tol: float) -> float | None:
     if qp._hessian.negative_eigenvalue is not None:
         return math.nan
+    claimed = None
     for backend in _BACKENDS:
         solution = solve(qp, backend, tol=tol / 1000)
         if solution.status in (Status.INFEASIBLE, Status.UNBOUNDED):
-            return solution.objective
-        if not check_qp(qp, solution, tol).violated:
+            claimed = solution if claimed is None else claimed
+        elif not check_qp(qp, solution, tol).violated or _is_zero_optimum(qp, solution):
             return qp.objective(solution.x)
-    return None
+    return claimed.objective if claimed is not None and _has_no_optimum(qp, claimed.status) else None
+
+
+def _is_zero_optimum(qp: QP, solution: Solution) -> bool:
+    """A value of zero, as of a ν-SVM on overlapping classes, leaves relative residuals nothing to go by."""
+    return solution.status == Status.OPTIMAL and abs(qp.objective(solution.x)) < _ZERO / 10
+
+
+def _has_no_optimum(qp: QP, status: str) -> bool:
+    """Confirm a solver's claim by the simplex method: a badly scaled QP can look infeasible to it."""
+    from scipy.optimize import linprog
+
+    rows = np.flatnonzero(np.isfinite(qp.h))
+    G, A = qp._sparse_G()[rows], qp._equalities.explicit()
+    if status == Status.INFEASIBLE:
+        return bool(linprog(np.zeros(qp.size), G, qp.h[rows], A, qp.b, (None, None)).status == _INFEASIBLE)
+    flat = np.vstack([qp.P, A.toarray()])
+    ray = linprog(qp.q, G, np.zeros(len(rows)), flat, np.zeros(len(flat)), (-1, 1))
+    return bool(ray.success and ray.fun < -_ZERO * (np.abs(qp.q) @ np.abs(ray.x)))
 
 
 def _random_data(family: str, scale: float, random: np.random.Generator) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.kkt import Condition, Conditions
 from svmqp.qp import QP, Solution
-from svmqp.runtime.arrays import TINY, Array, as_positive
+from svmqp.runtime.arrays import EPS, TINY, Array, as_positive
 
 _FORMULAS = {
     "convexity": "P ⪰ 0",
@@ -20,13 +20,14 @@ _FORMULAS = {
     "complementarity": "z·(h − Gx) = 0",
 }
 _LEAST_SHARE = 1e-6  # a row with almost no terms is measured against this share of the largest row
+_ROUNDING = 16 * EPS
 
 
 def check_qp(qp: QP, solution: Solution, tol: float = 1e-6) -> Conditions:
     """Check a solution of any QP against its KKT conditions, whatever its status says.
 
-    Each residual is relative to the size of its own terms. If the optimum is x = 0, which has no
-    size, they are absolute.
+    Each residual is relative to the size of its own terms, or is its relative effect on the objective
+    if that is greater. If the optimum is x = 0, which has no size, they are absolute.
 
     Args:
         qp: The problem.
@@ -67,8 +68,17 @@ def _breaches(qp: QP, x: Array, z: Array, y: Array, tol: float) -> dict[str, Arr
     h = np.where(is_limited, qp.h, 0.0)
     floor = 1.0 if _origin_is_optimal(qp, z, y, tol) else TINY
     forces = np.abs(Px) + np.abs(qp.q) + abs(G).T @ np.abs(z) + abs(A).T @ np.abs(y)
-    forces += _LEAST_SHARE * forces.max() + floor
     objective = max(abs(x @ Px), abs(x @ qp.q), floor)
+
+    def worth(residuals: Array, terms: Array, prices: Array) -> Array:
+        """What residuals do to the objective, shared among them. Huge iterates cannot hide this."""
+        parts = np.abs(residuals * prices)
+        effect = abs(residuals @ prices) - _ROUNDING * (terms @ np.abs(prices))
+        return parts / (parts.max(initial=0.0) + TINY) * effect / objective
+
+    imbalance, misses = Px + qp.q + G.T @ z + A.T @ y, A @ x - qp.b
+    imbalance_worth = worth(imbalance, forces, x)
+    forces += _LEAST_SHARE * forces.max() + floor
 
     def row_sizes(matrix: Array, right: Array) -> Array:
         homogeneous = (
@@ -80,9 +90,9 @@ def _breaches(qp: QP, x: Array, z: Array, y: Array, tol: float) -> dict[str, Arr
     # A multiplier matters as far as it moves some component of the stationarity equation.
     leverage = abs(G) @ (1 / forces)
     return {
-        "stationarity": np.abs(Px + qp.q + G.T @ z + A.T @ y) / forces,
+        "stationarity": np.maximum(np.abs(imbalance) / forces, imbalance_worth),
         "inequalities": -slack / row_sizes(G, h),
-        "equalities": np.abs(A @ x - qp.b) / row_sizes(A, qp.b),
+        "equalities": np.maximum(np.abs(misses) / row_sizes(A, qp.b), worth(misses, abs(A) @ np.abs(x), y)),
         "z_nonnegative": -z * leverage,
         "complementarity": np.where(is_limited, np.abs(z * slack) / objective, np.abs(z) * leverage),
     }

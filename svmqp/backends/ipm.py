@@ -17,6 +17,7 @@ DENSE_SPEED = 2e11  # operations a second that a Cholesky factorisation may hope
 _NEARLY_SOLVED = 1e-5
 _PATIENCE_NEAR, _PATIENCE_FAR = 4, 25
 _RAY_TOLERANCE = 1e-9
+_RAY_ROUNDING = 64 * EPS  # a slope this small beside its own terms is no slope
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Residuals:
         self.verdict: Status | None = None
         if self.infeasibility > _RAY_TOLERANCE:
             ascent, descent = -dot(h, point.z) - dot(qp.b, point.y), -dot(qp.q, point.x)
+            ascent -= _RAY_ROUNDING * (dot(np.abs(h), point.z) + dot(np.abs(qp.b), np.abs(point.y)))
+            descent -= _RAY_ROUNDING * dot(np.abs(qp.q), np.abs(point.x))
             if ascent > 0 and _size(Gz + Ay) * (1 + _size(point.x)) < _RAY_TOLERANCE * ascent:
                 self.verdict = Status.INFEASIBLE
             elif (
