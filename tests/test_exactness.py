@@ -178,3 +178,15 @@ def test_screening_with_thousands_of_copies_on_the_margin():
     # Every category is on the margin, and Σαy = 0 makes w sum to zero: 1 − b − 20·(1 + b) = 0.
     result = assert_exact(X, y, 1e3)
     assert_allclose(result.b, -19 / 21, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_distinct_rows_on_the_margin_than_a_working_set_holds(seed):
+    random = np.random.default_rng(seed)
+    category = random.choice(8, 20_000, p=random.dirichlet(np.ones(8)))
+    X = 1e3 * np.column_stack([np.eye(8)[category], random.normal(size=20_000)])
+    y = np.where(np.arange(20_000) < 20, 1.0, -1.0)
+    # The labels are noise, so f = −1 is best, and each of the 20 positive rows costs 2C.
+    result = assert_exact(X, y, 1.0)
+    assert_allclose(result.primal_objective, 40, rtol=1e-9)
+    assert not result.alpha[result.kinds == "non_sv"].any()

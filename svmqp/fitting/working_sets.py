@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import qr
 
 from svmqp.fitting.active_set import ActiveSet, Effort, Unbounded, nearly_on_bound
 from svmqp.fitting.block_exchange import exchange_blocks
@@ -132,6 +133,9 @@ class WorkingSets:
             return np.arange(problem.size)
         priority = violations.copy()
         priority[free[np.argsort(-violations[free])[:free_rows]]] = np.inf
+        if self.uses_features and len(free) > free_rows:
+            priority[self._spanning(free, free_rows)] = np.inf
+            count = min(count + self._features.shape[1] + len(self.offsets), problem.size)
         for member in box.members:  # every group needs a variable that can move each way
             scores = np.full(problem.size, -np.inf)
             scores[member] = violations[member]
@@ -141,6 +145,17 @@ class WorkingSets:
                 if few:
                     priority[movable[np.argpartition(-scores[movable], few - 1)[:few]]] = np.inf
         return np.sort(np.argpartition(-priority, count - 1)[:count])
+
+    def _spanning(self, rows: Array, at_once: int) -> Array:
+        """A few of `rows` that span them all, so that on the margin they hold the others there too."""
+        chosen, indicators = rows[:0], self.problem.box.indicators()
+        for start in range(0, len(rows), at_once):
+            chosen = np.append(chosen, rows[start : start + at_once])
+            vectors = np.hstack([dense(self._features[chosen]), indicators[chosen]])
+            vectors /= np.abs(vectors).max(axis=0) + TINY
+            order = qr(vectors.T, mode="r", pivoting=True, overwrite_a=True, check_finite=False)[1]
+            chosen = chosen[order[: vectors.shape[1]]]
+        return chosen
 
     def _optimise_rows(self, index: Array) -> Array:
         """Solve the problem that is left when all other variables stay put. Returns the noise there."""
