@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import svmqp
 from svmqp.backends import smo_loops
 from svmqp.datasets import blobs, rings
-from svmqp.runtime import clock, threads
+from svmqp.runtime import clock, memory, threads
 from tests.judge import true_gap
 from tests.routes import BACKENDS, on_every_backend
 
@@ -168,3 +169,12 @@ def test_auto_says_what_it_picked():
         ("dual", "ipm"),
         ("dual", "smo"),
     ]
+
+
+@pytest.mark.parametrize("backend", ["osqp", "cvxpy"])
+def test_short_sparse_columns_count_as_filling_the_factor(backend, monkeypatch):
+    # Six entries a column link each row to 200 others at random, so the factor is nearly 6,000² / 2.
+    X = sp.random(6000, 40_000, density=1e-3, random_state=np.random.default_rng(0), format="csr")
+    monkeypatch.setattr(memory, "available", lambda: 200 * 2**20)
+    with pytest.raises(svmqp.TooLargeError):
+        svmqp.fit(X, np.resize([1, -1], 6000), formulation="primal", backend=backend, time_limit=1)

@@ -9,12 +9,14 @@ import scipy.sparse as sp
 from svmqp.backends.request import Request
 from svmqp.qp import QP, GramHessian
 from svmqp.runtime import memory
+from svmqp.runtime.arrays import Matrix
 
 # OSQP saves the Ctrl-C handler in one C global, and CVXPY is not thread-safe.
 ONE_AT_A_TIME = threading.RLock()
 
 _SPARSE_SPEED = 4e9  # operations a second that a scalar LDLᵀ factorisation may hope for
 _SECONDS_PER_ENTRY = 1e-7  # to copy and order one entry of the KKT matrix
+_LINKS_THAT_FILL = 56  # for each line of the short side
 
 
 def factor_entries(qp: QP) -> float:
@@ -39,6 +41,10 @@ def _dense_order(qp: QP) -> float:
     ):
         return float(qp.size)
     blocks = [rows.matrix for rows in (qp._inequalities, qp._equalities) if rows.slacks]
-    return max(
-        (float(min(block.shape)) for block in blocks if block.size > 8 * max(block.shape)), default=0.0
-    )
+    return max((float(min(block.shape)) for block in blocks if _fills_in(block)), default=0.0)
+
+
+def _fills_in(block: Matrix) -> bool:
+    """Eliminating a line of the long side links all of its entries; many links fill the short side."""
+    entries = block.size / max(*block.shape, 1)
+    return bool(block.size * (entries - 1) > _LINKS_THAT_FILL * min(block.shape))
