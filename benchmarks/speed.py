@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
+from joblib.externals.loky import get_reusable_executor
 
 from benchmarks import problems, solvers
 from benchmarks.measure import isolated, show, timed
@@ -174,6 +175,7 @@ def _estimator_run(module, kind, name, settings):
         X, y, new, truth = X[~is_test], y[~is_test], X[is_test], y[is_test]
     estimator.fit(X, y)  # compile, and start any workers
     fit, prediction = timed(lambda: estimator.fit(X, y)), timed(lambda: estimator.predict(new))
+    get_reusable_executor().shutdown()  # idle workers would keep this process from ending
     return fit.seconds, prediction.seconds, estimator.score(new, truth)
 
 
@@ -183,9 +185,18 @@ def family():
     rows = []
     for kind, name, settings in cases:
         peer = isolated(_estimator_run, "sklearn.svm", kind, name, settings | {"cache_size": 2000})
-        for tol in (1e-4, 1e-9):
-            ours = isolated(_estimator_run, "svmqp", kind, name, settings | {"tol": tol})
+        variants = [{"tol": 1e-4}, {}]
+        if kind == "SVC":
+            variants += [variant | {"n_jobs": -1} for variant in variants]
+        for variant in variants:
+            ours = isolated(_estimator_run, "svmqp", kind, name, settings | variant)
             times = [f"{peer[i]:.3g} s / {ours[i]:.3g} s = {peer[i] / ours[i]:.1f}×" for i in (0, 1)]
-            title = f"{kind}({', '.join(f'{key}={value:g}' for key, value in settings.items())}) on {name}"
-            rows.append([title, f"{tol:g}", *times, f"{peer[2]:.4f} / {ours[2]:.4f}"])
-    show("Estimators: scikit-learn / svmqp", ["model", "svmqp's tol", "fit", "predict", "test score"], rows)
+            title = f"{kind}({_keywords(settings)}) on {name}"
+            rows.append([title, _keywords(variant), *times, f"{peer[2]:.4f} / {ours[2]:.4f}"])
+    show(
+        "Estimators: scikit-learn / svmqp", ["model", "svmqp also has", "fit", "predict", "test score"], rows
+    )
+
+
+def _keywords(settings):
+    return ", ".join(f"{key}={value:g}" for key, value in settings.items())

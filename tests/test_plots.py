@@ -49,11 +49,11 @@ ARGUMENTS = {
 def test_each_plot_takes_and_returns_axes(name, ax):
     draw, arguments = getattr(plots, name), ARGUMENTS.get(name, lambda: [svmqp.fit(X, y)])()
     plt.close(draw(*arguments).figure)
-    settings = dict(mpl.rcParams)
+    settings, figures = dict(mpl.rcParams), plt.get_fignums()
     assert draw(*arguments, ax=ax) is ax
     assert ax.get_title().strip() in rendered(ax)
     assert dict(mpl.rcParams) == settings
-    assert not plt.get_fignums()
+    assert plt.get_fignums() == figures
     with pytest.raises(svmqp.InputError):
         draw(*["nonsense"] * len(arguments), ax=ax)
 

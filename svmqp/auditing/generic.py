@@ -27,7 +27,8 @@ def check_qp(qp: QP, solution: Solution, tol: float = 1e-6) -> Conditions:
     """Check a solution of any QP against its KKT conditions, whatever its status says.
 
     Each residual is relative to the size of its own terms, or is its relative effect on the objective
-    if that is greater. If the optimum is x = 0, which has no size, they are absolute.
+    if that is greater. If the optimum is x = 0, which has no size, they are absolute. An optimal value
+    of 0 elsewhere leaves complementarity no size either, so only an exact answer passes there.
 
     Args:
         qp: The problem.

@@ -90,4 +90,5 @@ def caches() -> dict[Any, Any] | None:
 
 
 def _text(size: float) -> str:
-    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / MIB:,.1f} MiB"
+    unit, name = (2**30, "GiB") if size >= 2**30 else (MIB, "MiB") if size >= MIB else (2**10, "KiB")
+    return f"{size / unit:,.1f} {name}"
