@@ -48,8 +48,9 @@ ARGUMENTS = {
 @pytest.mark.parametrize("name", plots.__all__)
 def test_each_plot_takes_and_returns_axes(name, ax):
     draw, arguments = getattr(plots, name), ARGUMENTS.get(name, lambda: [svmqp.fit(X, y)])()
+    figures = plt.get_fignums()  # other tests may leave some open
     plt.close(draw(*arguments).figure)
-    settings, figures = dict(mpl.rcParams), plt.get_fignums()
+    settings = dict(mpl.rcParams)
     assert draw(*arguments, ax=ax) is ax
     assert ax.get_title().strip() in rendered(ax)
     assert dict(mpl.rcParams) == settings
