@@ -13,14 +13,13 @@ from svmqp.auditing.answer import Answer
 from svmqp.auditing.report import MOST_NAMED, Finding, Violation, listing
 from svmqp.formulations import Classification, Point
 from svmqp.kkt import Conditions, Evaluation, Result
-from svmqp.kkt.certificate import Certificate
+from svmqp.kkt.certificate import Certificate, largest_sum_of_terms
 from svmqp.kkt.conditions import breaches, check_conditions
 from svmqp.kkt.kinds import BOUND_SV, KIND_NAMES, MARGIN_SV, NON_SV, complementary_kinds
-from svmqp.runtime.arrays import EPS, TINY, Array
+from svmqp.runtime.arrays import EPS, FLOAT32_EPS, TINY, Array
 from svmqp.runtime.linalg import dot
 from svmqp.runtime.tables import Table
 
-_FLOAT32_EPS = float(np.finfo(np.float32).eps)
 _ONE_SIDED = 20.0
 _ON_MARGIN = 1e-3  # without α, kinds are read from margins, which solvers leave about this far out
 
@@ -126,7 +125,7 @@ class Verdict:
         if self.problem._problem.is_hard or not len(shortfalls):
             return None
         # Far from the origin w·x and b cancel, so the stretch must outweigh its own rounding of them.
-        terms = 0.0 if point.w is None else (abs(self.problem.X) @ np.abs(point.w)).max()
+        terms = 0.0 if point.w is None else largest_sum_of_terms(self.problem.X, point.w)
         factor = 1 + 1.01 * shortfalls.max() + 2 * start.violation_errors.max() + 4 * EPS * terms
         offsets = factor * start.outer_offsets
         if point.w is None:
@@ -158,7 +157,7 @@ class Verdict:
             return False
         beta, residuals, box = self.given.point.beta, self.given.residuals, self.problem._problem.box
         lengths = self.problem._textbook_problem.gram.lengths
-        rounding = 2 * _FLOAT32_EPS * lengths.max() * np.linalg.norm(beta * lengths)
+        rounding = 2 * FLOAT32_EPS * lengths.max() * np.linalg.norm(beta * lengths)
         if rounding > 1:  # such noise would swamp the margins, so it cannot explain a small error
             return False
         too_low, too_high = (

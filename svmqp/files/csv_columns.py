@@ -160,8 +160,8 @@ def _match_names(sheet: Sheet, columns: Columns, expected: Expected, find_label:
             sheet, [expected.label_name] if expected.label_name else sorted(LABEL_NAMES), spare
         )
         columns.label = next((column for column in candidates if column is not None), None)
-        fitting = _holding_classes(sheet, spare, expected)
-        if columns.label is None and not expected.label_name and len(fitting) == 1:
+        is_unnamed = columns.label is None and not expected.label_name
+        if is_unnamed and len(fitting := _holding_classes(sheet, spare, expected)) == 1:
             columns.label = fitting[0]
             columns.notes.append(f"{sheet.column_name(columns.label)} is taken as the label; see --label")
     if unused := [sheet.names[column] for column in spare if column != columns.label and sheet.names]:

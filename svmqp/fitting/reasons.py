@@ -35,7 +35,7 @@ def circumstances(result: Result, wants_refinement: bool, is_out_of_time: bool) 
 
 def is_trivial(result: Result) -> bool:
     """Whether a ν-problem's w is zero, as far as float64 can tell. A feasible w bounds the optimal one."""
-    if not isinstance(result.problem, NuDual | OneClassDual) or math.isnan(result.margin):
+    if not isinstance(result.problem, NuDual | OneClassDual):
         return False
     gram = result.problem._problem.gram
     if gram.negative_eigenvalue is not None:

@@ -10,11 +10,10 @@ from svmqp.fitting.active_set import Effort, Unbounded
 from svmqp.fitting.separability import raise_if_proof
 from svmqp.fitting.working_sets import WorkingSets, can_use_features, most_working_rows
 from svmqp.formulations import Formulation, HingeProblem, Merge, Point
-from svmqp.kernels.gram import tiles
 from svmqp.kkt import Evaluation, Refinement
-from svmqp.kkt.certificate import linear_errors
+from svmqp.kkt.certificate import largest_sum_of_terms, linear_errors
 from svmqp.kkt.kinds import BOUND_SV, MARGIN_SV, complementary_kinds, exact_kinds
-from svmqp.runtime.arrays import EPS, Array, longest_row
+from svmqp.runtime.arrays import EPS, Array
 from svmqp.runtime.clock import Deadline
 from svmqp.runtime.linalg import dot
 
@@ -124,9 +123,7 @@ def _margin_noise(search: WorkingSets) -> float:
         return 0.0
     noise = float(search.noise()[free].max()) + EPS * float(np.abs(search.full_offsets).max())
     if search.w is not None and problem.gram.features is not None:
-        features = problem.gram.features
-        parts = tiles(len(free), 16 * longest_row(features))
-        noise += 2 * EPS * max(float((abs(features[free[p]]) @ np.abs(search.w)).max()) for p in parts)
+        noise += 2 * EPS * largest_sum_of_terms(problem.gram.features, search.w, free)
         if problem.shift is not None:
             noise += EPS / 4 * dot(np.abs(problem.shift), np.abs(search.w))
     return noise

@@ -15,6 +15,7 @@ from svmqp.kernels.gram import Gram, require_finite
 from svmqp.runtime import memory
 from svmqp.runtime.arrays import (
     EPS,
+    FLOAT32_EPS,
     ROUNDOFF,
     WIDE_EPS,
     Array,
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from svmqp.kernels.row_cache import RowCache
 
 SMALL = 400  # up to this many rows, plain numpy is quick, and no compiler is loaded
-_ROUGH_EPS = float(np.finfo(np.float32).eps)
 # ‖x − z‖² from dot products loses digits in proportion to gamma·‖x‖²; these bound that number.
 _FAR_FOR_FLOAT64, _FAR_FOR_FLOAT32 = 1e5, 3e2
 
@@ -82,8 +82,8 @@ class FormulaGram(Gram):
             return EPS
         if isinstance(self.kernel, RBF):
             reach = float(self._reach.mean())
-            return _ROUGH_EPS * (1 + reach) if reach < _FAR_FOR_FLOAT32 else EPS
-        return 4 * _ROUGH_EPS if 1e-12 < self._magnitudes.max() < 1e6 else EPS
+            return FLOAT32_EPS * (1 + reach) if reach < _FAR_FOR_FLOAT32 else EPS
+        return 4 * FLOAT32_EPS if 1e-12 < self._magnitudes.max() < 1e6 else EPS
 
     @cached_property
     def diagonal(self) -> Array:

@@ -223,6 +223,13 @@ def linear_errors(gram: Gram, w: Array) -> Array:
     return (row_product_depth(gram.features) + 2) * EPS * math.sqrt(dot(w, w)) * gram.lengths
 
 
+def largest_sum_of_terms(features: Matrix, w: Array, rows: Array | None = None) -> float:
+    """The greatest Σⱼ|xⱼ·wⱼ| among `rows`, or among all, without a full-size temporary."""
+    rows = np.arange(features.shape[0]) if rows is None else rows
+    parts = tiles(len(rows), 16 * longest_row(features))
+    return max(float((abs(features[rows[part]]) @ np.abs(w)).max()) for part in parts)
+
+
 def best_offsets(problem: HingeProblem, values: Array) -> Array:
     """The offsets that minimise the primal objective for a fixed w: a weighted median in each group."""
     offsets = []

@@ -15,6 +15,7 @@ from svmqp.kernels import Expansion
 from svmqp.kkt.conditions import Conditions
 from svmqp.kkt.kinds import KIND_NAMES
 from svmqp.kkt.uniqueness import is_alpha_unique
+from svmqp.qp import Status
 from svmqp.runtime.arrays import Array, as_matrix
 from svmqp.runtime.tables import Table, html_section
 
@@ -195,7 +196,7 @@ class Result:
             points += f" ({int(self.misclassified[self.kinds == 'bound_sv'].sum()):,} misclassified)"
         lines = [("problem", repr(self.problem))]
         if self.backend:
-            is_handover = self.status == "inaccurate" and self.refinement and self.certified
+            is_handover = self.status == Status.INACCURATE and self.refinement and self.certified
             outcome = "handed over to refinement" if is_handover else self.status
             lines.append(("backend", f"{self.backend}: {outcome} after {self.iterations:,} iterations"))
         if self.refinement:

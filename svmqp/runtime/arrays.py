@@ -16,6 +16,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 ndarray, or a canonical scipy CSR array
 
 EPS = float(np.finfo(np.float64).eps)
+FLOAT32_EPS = float(np.finfo(np.float32).eps)
 ROUNDOFF = EPS / 2  # the relative error of one operation
 WIDE_EPS = float(np.finfo(np.longdouble).eps)  # equals EPS where long double is float64
 TINY = float(np.finfo(np.float64).tiny)

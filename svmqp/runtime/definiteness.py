@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg import eigvalsh, lapack
 
 from svmqp.runtime import memory
-from svmqp.runtime.arrays import EPS, Array, Matrix
+from svmqp.runtime.arrays import EPS, FLOAT32_EPS, Array, Matrix
 from svmqp.runtime.threads import threaded_blas
 
 _SAMPLE = 1000
@@ -64,7 +64,7 @@ def negative_eigenvalue_of_sparse(matrix: Matrix) -> float | None:
 
 def rounding_hint(eigenvalue: float, diagonal: Array) -> str:
     """A clause for a negative eigenvalue so small that entries with about seven digits would explain it."""
-    if -eigenvalue > 4 * np.finfo(np.float32).eps * np.abs(diagonal).sum():
+    if -eigenvalue > 4 * FLOAT32_EPS * np.abs(diagonal).sum():
         return ""
     return "; an eigenvalue this small can come from rounding to float32, so compute the matrix in float64"
 

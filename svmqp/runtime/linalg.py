@@ -70,17 +70,20 @@ def is_worth_keeping_sparse(matrix: Matrix) -> bool:
 
 def row_products(matrix: Matrix, vector: Array) -> Array:
     """matrix @ vector. Long dense rows are summed in pieces, for the sake of `row_product_depth`."""
-    columns = matrix.shape[1]
-    if sp.issparse(matrix) or columns <= 2 * _PIECE:
+    if not _is_summed_in_pieces(matrix):
         return matrix @ vector
-    pieces = (matrix[:, i : i + _PIECE] @ vector[i : i + _PIECE] for i in range(0, columns, _PIECE))
+    pieces = (matrix[:, i : i + _PIECE] @ vector[i : i + _PIECE] for i in range(0, len(vector), _PIECE))
     return sum(pieces, np.zeros(len(matrix)))
 
 
 def row_product_depth(matrix: Matrix) -> int:
     """The most roundings that one term of `row_products` passes through."""
     terms = longest_row(matrix)
-    return terms if sp.issparse(matrix) or terms <= 2 * _PIECE else _PIECE + terms // _PIECE + 1
+    return _PIECE + terms // _PIECE + 1 if _is_summed_in_pieces(matrix) else terms
+
+
+def _is_summed_in_pieces(matrix: Matrix) -> bool:
+    return not sp.issparse(matrix) and matrix.shape[1] > 2 * _PIECE
 
 
 def dot(left: Array, right: Array) -> float:
